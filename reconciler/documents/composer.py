@@ -1,0 +1,119 @@
+"""Builds trees from libyaml's events.
+
+PyYAML's own loaders turn `no` and `1.10` into other values, accept duplicate keys, expand
+aliases without bound, and take three times as long.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from yaml.events import (
+    AliasEvent,
+    DocumentStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+)
+
+from reconciler.documents.scalars import Plain, plain
+
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+_NULLS = frozenset({"~", "null", "Null", "NULL"})
+_STANDARD_TAG = "tag:yaml.org,2002:"
+
+
+class Refusal(Exception):
+    """A fault after which reading on would be unsafe or pointless."""
+
+    def __init__(self, event: Any, message: str) -> None:
+        super().__init__(message)
+        self.line: int = event.start_mark.line + 1
+
+
+class Composer:
+    def __init__(self, text: str) -> None:
+        self._next: Any = yaml.CBaseLoader(text).get_event
+        self._anchors: dict[str, Any] = {}
+        self._aliased = 0
+        self.faults: list[tuple[int, str]] = []
+
+    def documents(self) -> Iterator[tuple[Any, Any, Any]]:
+        """Each document's tree, with the marks of its start and end."""
+        while (event := self._next()) is not None:
+            if type(event) is DocumentStartEvent:
+                self._anchors.clear()
+                first = self._next()
+                tree = self._node(first, 0)
+                yield tree, first.start_mark, self._next().start_mark
+
+    def _node(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        tree: Any
+        if kind is ScalarEvent:
+            tree = event.value
+            if event.tag is not None:
+                tree = self._tagged(event)
+            elif not event.style:
+                tree = plain(tree) if tree else None
+        elif kind is AliasEvent:
+            if event.anchor not in self._anchors:
+                raise Refusal(
+                    event, f"alias *{event.anchor} has no anchor above it in its document"
+                )
+            tree = self._anchors[event.anchor]
+            self._charge(event, tree, depth)
+            return tree
+        elif depth >= MAX_DEPTH:
+            raise Refusal(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        elif kind is MappingStartEvent:
+            tree = self._mapping(depth + 1)
+        else:
+            tree = []
+            while type(item := self._next()) is not SequenceEndEvent:
+                tree.append(self._node(item, depth + 1))
+        if event.anchor is not None:
+            self._anchors[event.anchor] = tree
+        return tree
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while type(event := self._next()) is not MappingEndEvent:
+            simple = type(event) is ScalarEvent and event.anchor is None
+            key = event.value if simple else self._node(event, depth)
+            if not isinstance(key, str):
+                raise Refusal(event, "a key must be text; put quotes around a value like {{x}}")
+            value = self._node(self._next(), depth)
+            if key == "<<" and simple and not event.style:
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise Refusal(event, "<< takes a mapping, or a list of mappings")
+                    merged = source | merged
+            elif key in mapping:
+                self.faults.append((event.start_mark.line + 1, f"duplicate key {key!r}"))
+            else:
+                mapping[key] = None if type(value) is Plain and value in _NULLS else value
+        return merged | mapping if merged else mapping
+
+    def _tagged(self, event: Any) -> str:
+        name = event.tag.removeprefix(_STANDARD_TAG)
+        if name in ("int", "float", "bool", "null"):
+            return Plain(event.value)
+        if name not in ("str", "!", "timestamp"):
+            message = f"tag {name} is not supported; put quotes around a value that starts with !"
+            self.faults.append((event.start_mark.line + 1, message))
+        return str(event.value)
+
+    def _charge(self, event: Any, tree: Any, depth: int) -> None:
+        """Count what an alias stands for, since whoever walks the tree later pays for all of it."""
+        self._aliased += 1 + (len(tree) // 256 if isinstance(tree, str) else 0)
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise Refusal(event, f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values")
+        if isinstance(tree, dict | list):
+            if depth >= MAX_DEPTH:
+                raise Refusal(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            for child in tree.values() if isinstance(tree, dict) else tree:
+                self._charge(event, child, depth + 1)

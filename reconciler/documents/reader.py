@@ -1,0 +1,163 @@
+"""Reads a YAML or JSON file into documents, within stated limits."""
+
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from reconciler.documents.composer import MAX_DEPTH, Composer, Refusal
+from reconciler.documents.scalars import Plain
+from reconciler.model.errors import ManifestError, Problem
+
+MAX_FILE_BYTES = 64 * 2**20
+_BLANK = re.compile(r"\s*")
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    file: str
+    line: int
+    tree: Any
+    text: str
+    """The document's own source. Lines of fields are looked up in it only to report an error."""
+
+    def problem(self, path: Sequence[str | int], message: str) -> Problem:
+        return Problem(self.file, self.line + self._offset(path), message)
+
+    def _offset(self, path: Sequence[str | int]) -> int:
+        try:
+            node = yaml.compose(self.text, yaml.CBaseLoader)
+        except yaml.YAMLError:
+            return 0
+        line = 0
+        for part in map(str, path):
+            if isinstance(node, yaml.MappingNode):
+                children = {str(key.value): (key, value) for key, value in node.value}
+            elif isinstance(node, yaml.SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            else:
+                break
+            if part not in children:
+                break
+            label, node = children[part]
+            line = label.start_mark.line
+        return line
+
+
+def read_documents(data: bytes, file: str) -> list[Document]:
+    """The file's documents, without the empty ones. Raises `ManifestError`."""
+    if len(data) > MAX_FILE_BYTES:
+        limit = f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it"
+        raise ManifestError([Problem(file, 0, limit)])
+    try:
+        # JSON's rule for encodings is YAML's too: UTF-8, UTF-16 or UTF-32, with or without a BOM.
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise ManifestError([Problem(file, line, "not valid UTF-8; save it as UTF-8")]) from None
+    read = _read_json if file.lower().endswith(".json") else _read_yaml
+    return list(read(text, file))
+
+
+def _read_yaml(text: str, file: str) -> Iterator[Document]:
+    # Files joined with `cat` keep their BOMs.
+    text = text.replace("\n\ufeff", "\n")
+    composer = Composer(text)
+    faults = composer.faults
+    try:
+        for tree, start, end in composer.documents():
+            if tree is not None:
+                source = " " * start.column + text[start.index : end.index]
+                yield Document(file, start.line + 1, tree, source)
+    except Refusal as refusal:
+        faults.append((refusal.line, str(refusal)))
+    except yaml.MarkedYAMLError as error:
+        faults.append(_syntax_fault(text, error))
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        faults.append((line, f"invalid YAML: {error.reason}"))
+    if faults:
+        raise ManifestError([Problem(file, line, message) for line, message in faults])
+
+
+def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
+    line = error.problem_mark.line if error.problem_mark else 0
+    source = "".join(text.split("\n")[line : line + 1])
+    if re.match(r"[ -]*\t", source):
+        return line + 1, "a tab is used for indentation; YAML allows only spaces"
+    message = f"invalid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        message += f" ({error.context} from line {error.context_mark.line + 1})"
+    if re.search(r"[:-] +[*@%`]", source):
+        message += "; put quotes around a value that starts with *, @, % or `"
+    return line + 1, message
+
+
+def _read_json(text: str, file: str) -> Iterator[Document]:
+    """Documents stand one after another, or in one array."""
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_int=Plain, parse_float=Plain)
+    line, counted, start = 1, 0, _skip_blank(text, 0)
+    try:
+        while start < len(text):
+            if text[start] == "[":
+                spans, end = _array_items(decoder, text, start)
+            else:
+                tree, end = decoder.raw_decode(text, start)
+                spans = [(tree, start, end)]
+            for tree, first, last in spans:
+                line, counted = line + text.count("\n", counted, first), first
+                _check_depth(tree, MAX_DEPTH)
+                yield Document(file, line, tree, text[first:last])
+            start = _skip_blank(text, end)
+    except json.JSONDecodeError as error:
+        raise ManifestError([Problem(file, error.lineno, f"invalid JSON: {error.msg}")]) from None
+    except RecursionError:
+        limit = f"nested deeper than the limit of {MAX_DEPTH} levels"
+        raise ManifestError([Problem(file, line, limit)]) from None
+    except KeyError as duplicate:
+        # The JSON decoder knows no lines, but the YAML one reads JSON too and names them.
+        for _ in _read_yaml(text, file):
+            pass
+        raise ManifestError([Problem(file, line, f"duplicate key {duplicate}")]) from None
+
+
+def _array_items(
+    decoder: json.JSONDecoder, text: str, start: int
+) -> tuple[list[tuple[Any, int, int]], int]:
+    spans = []
+    at = _skip_blank(text, start + 1)
+    while not text.startswith("]", at):
+        tree, end = decoder.raw_decode(text, at)
+        spans.append((tree, at, end))
+        at = _skip_blank(text, end)
+        if text.startswith(",", at):
+            at = _skip_blank(text, at + 1)
+        elif not text.startswith("]", at):
+            raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
+    return spans, at + 1
+
+
+def _skip_blank(text: str, start: int) -> int:
+    match = _BLANK.match(text, start)
+    return match.end() if match else start
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise KeyError(key)
+        mapping[key] = value
+    return mapping
+
+
+def _check_depth(tree: Any, allowed: int) -> None:
+    if isinstance(tree, dict | list):
+        if not allowed:
+            raise RecursionError
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            _check_depth(child, allowed - 1)

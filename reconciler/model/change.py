@@ -1,0 +1,99 @@
+"""What the engine asks of a provider, and how a write can end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeAlias
+
+from reconciler.model.address import Key
+from reconciler.model.mark import Mark
+from reconciler.model.observation import Live, Present
+from reconciler.model.target import Target, Wanted
+
+
+@dataclass(frozen=True, slots=True)
+class Probe(Generic[Wanted]):
+    """What is known of a key before it is observed."""
+
+    target: Target[Wanted] | None = None
+    """None once the manifest is gone."""
+    ids: tuple[str, ...] = ()
+    memo: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Put(Generic[Wanted, Live]):
+    """Make the object at `key` equal to `target`, and give it `mark` in the same write."""
+
+    key: Key
+    target: Target[Wanted]
+    mark: Mark
+    live: Present[Live] | None = None
+    """The write is conditional on this. None creates, and must not overwrite anything."""
+    ignore: tuple[str, ...] = ()
+    """JSON Pointers into `Target.fields` that keep their live value. A create sets them."""
+    memo: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Delete(Generic[Live]):
+    key: Key
+    live: Present[Live]
+    memo: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Release(Generic[Live]):
+    """Remove our mark and nothing else."""
+
+    key: Key
+    live: Present[Live]
+    memo: Mapping[str, str] = field(default_factory=dict)
+
+
+Step: TypeAlias = Put[Wanted, Live] | Delete[Live] | Release[Live]
+
+# One step. Only an `atomic` provider gets more: deletes, then creates, to land whole or not at all.
+Change: TypeAlias = tuple[Step[Wanted, Live], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    """The backend accepted it. The engine still observes again before it believes so."""
+
+    version: str = ""
+    """The `Present.version` at which the object is known to be equal, to spare an assessment."""
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    """It is certain that the write did not land, and never will."""
+
+    reason: str
+    message: str
+    transient: bool = False
+    """The same write may soon succeed (a rate limit, a webhook that is starting)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outdated:
+    """A precondition failed or the object exists already: nothing landed, so observe again."""
+
+    message: str = "it changed after it was read"
+
+
+@dataclass(frozen=True, slots=True)
+class InProgress:
+    """A long task began. The handle is stored and given to `Provider.follow` until it ends."""
+
+    handle: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class InDoubt:
+    """The write may have landed, in whole or in part, or may land later."""
+
+    message: str
+
+
+Outcome: TypeAlias = Done | Refused | Outdated | InProgress | InDoubt

@@ -1,0 +1,50 @@
+"""What a backend says of one key. Only a complete, trusted answer is `Absent`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeAlias
+
+from typing_extensions import TypeVar
+
+from reconciler.model.mark import Mark
+
+Live = TypeVar("Live", default=Any, covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Present(Generic[Live]):
+    body: Live
+    """The provider's own view of the object. It stays in memory."""
+    version: str
+    """Differs whenever an assessment could, also after the backend was wiped and refilled."""
+    mark: Mark | None = None
+    ids: tuple[str, ...] = ()
+    """Physical ids that a re-created object would not share. One match proves it is the same."""
+    manager: str = ""
+    """Another tool that claims the object. Such an object is never adopted."""
+    terminating: str = ""
+    """Why an object whose deletion was accepted is still there."""
+    family: str = ""
+    """As `Target.family`. Needed for generated ids only."""
+    holds_data: bool = False
+    """As `Target.holds_data`. It protects objects that are found by their mark alone."""
+    needs: tuple[str, ...] = ()
+    """As `Target.needs`. It orders the deletion of objects that are found by their mark alone."""
+    memo: Mapping[str, str] = field(default_factory=dict)
+    """Merged into the stored memo. Never a secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Absent:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    reason: str
+    """One CamelCase word, such as `Unreachable` or `Forbidden`."""
+    message: str
+    """The cause, without the resource's name, so that equal causes fold into one line."""
+
+
+Observation: TypeAlias = Present[Live] | Absent | Unknown

@@ -1,0 +1,53 @@
+"""A provider's reading of a spec: the physical object that should exist."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
+
+from reconciler.model.address import Address, Key
+from reconciler.model.status import Status
+
+Wanted = TypeVar("Wanted", default=Any, covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Target(Generic[Wanted]):
+    scope: str
+    """One of the names that `Provider.scopes` gives."""
+    key: Key | None
+    """Unique in the scope, and shown to users as the id. None asks for a generated id."""
+    body: Wanted
+    """The provider's own view of the spec."""
+    fields: Mapping[str, object]
+    """The whole of `body` as canonical JSON, rooted where diff paths and `lifecycle.ignore` are."""
+    family: str = ""
+    """Fixed keys: `Provider.clash` is asked about keys of one family.
+
+    Generated ids: a name that only one object in the scope may bear, if there is one. It finds
+    the object to adopt, and makes a replace delete first.
+    """
+    needs: tuple[Key, ...] = ()
+    """Keys in the scope that, where they are ours, are written before and deleted after this."""
+    holds_data: bool = False
+    """The default of `lifecycle.protect`."""
+    secret_fields: tuple[str, ...] = ()
+    """JSON Pointers into `fields` whose values must reach no diff, output or row."""
+    memo: Mapping[str, str] = field(default_factory=dict)
+    """Stored with the intent: what it takes, beside the key, to find and delete the object."""
+    part: str = ""
+    """Tells apart several targets of one resource, which is still reported as one entry."""
+    address: Address = ""
+    """Set on a bundle's members, each of which is reported under an address of its own."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unplaced:
+    """A spec that gives no target for now. Whatever it stood for before is left alone."""
+
+    status: Status
+    reason: str
+    message: str
+    address: Address = ""
+    """Set when only this member of a bundle is affected."""

@@ -1,0 +1,66 @@
+"""Everything that a provider is written against. These names are public."""
+
+from reconciler.model.address import Address, Key
+from reconciler.model.assessment import Assessment, Difference, Equal, Invalid, Replace, Update
+from reconciler.model.change import (
+    Change,
+    Delete,
+    Done,
+    InDoubt,
+    InProgress,
+    Outcome,
+    Outdated,
+    Probe,
+    Put,
+    Refused,
+    Release,
+    Step,
+)
+from reconciler.model.errors import BackendError, SpecError
+from reconciler.model.mark import Mark
+from reconciler.model.observation import Absent, Observation, Present, Unknown
+from reconciler.model.status import Status
+from reconciler.model.target import Target, Unplaced
+from reconciler.providers.contract import Context, Discovered, Provider
+from reconciler.providers.fields import Duration, Fields, ManifestPath, Tls, Tree
+
+__all__ = [
+    "Absent",
+    "Address",
+    "Assessment",
+    "BackendError",
+    "Change",
+    "Context",
+    "Delete",
+    "Difference",
+    "Discovered",
+    "Done",
+    "Duration",
+    "Equal",
+    "Fields",
+    "InDoubt",
+    "InProgress",
+    "Invalid",
+    "Key",
+    "ManifestPath",
+    "Mark",
+    "Observation",
+    "Outcome",
+    "Outdated",
+    "Present",
+    "Probe",
+    "Provider",
+    "Put",
+    "Refused",
+    "Release",
+    "Replace",
+    "SpecError",
+    "Status",
+    "Step",
+    "Target",
+    "Tls",
+    "Tree",
+    "Unknown",
+    "Unplaced",
+    "Update",
+]

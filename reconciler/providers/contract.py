@@ -1,0 +1,191 @@
+"""What a provider implements. The engine does all the deciding; a provider sees and writes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic
+
+from typing_extensions import TypeVar
+
+from reconciler.model.address import Address, Key
+from reconciler.model.assessment import Assessment
+from reconciler.model.change import Change, InDoubt, Outcome, Probe, Put
+from reconciler.model.observation import Observation, Present
+from reconciler.model.secrets import Secrets
+from reconciler.model.target import Target, Unplaced
+from reconciler.providers.fields import Fields
+
+Wanted = TypeVar("Wanted", default=Any)
+Live = TypeVar("Live", default=Any)
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What the engine lends to a provider."""
+
+    owner: str
+    timeout: float = 10.0
+    """Seconds for one request, from its start to the last byte of the reply."""
+    before_write: Callable[[], None] = lambda: None
+    """Call right before each request that changes something. It raises if we no longer lead."""
+    count_request: Callable[[bool], None] = lambda ok: None
+    """Call once per request, with whether it was answered as expected."""
+    warn: Callable[[str], None] = lambda message: None
+    """A notice, such as a deprecation. Each is shown once, below the errors."""
+    secrets: Secrets = field(default_factory=Secrets)
+    """Add credentials that you obtain yourself. `SecretStr` fields of the config are in it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Discovered:
+    """A manifest for an object that exists."""
+
+    kind: str
+    name: str
+    spec: Mapping[str, object]
+
+
+class Provider(ABC, Generic[Wanted, Live]):
+    """One snapshot of a Backend's settings. Class methods work offline, without secrets.
+
+    Any exception makes what was asked about Unknown, and a write in doubt. Raise `BackendError`
+    to word it. `observe` may run beside any other call, and any call may be cancelled.
+    """
+
+    Config: ClassVar[type[Fields]]
+    """The Backend's `spec`, without `provider`, `timeout`, `interval` and `onNewIdentity`."""
+    Placement: ClassVar[type[Fields]] = Fields
+    """The fields of `Config` that keys depend on. They cannot be references."""
+    kinds: ClassVar[Mapping[str, type[Fields]]]
+    """The `spec` of each kind that is served."""
+    batch_size: ClassVar[int] = 100
+    """The most changes that one call of `write` gets."""
+    atomic: ClassVar[bool] = False
+    """Whether a change of several steps can land whole. If not, creates follow in a later pass."""
+
+    def __init__(self, config: Any, context: Context) -> None:
+        """May read local files; makes no request."""
+        self.config = config
+        self.context = context
+
+    @classmethod
+    @abstractmethod
+    def declare(cls, placement: Any, spec: Any) -> Sequence[Target[Wanted]]:
+        """The objects that a spec stands for. Raises `SpecError` for what cannot be served."""
+
+    @classmethod
+    def name_fields(cls, kind: str, spec: Mapping[str, Any]) -> Collection[str]:
+        """JSON Pointers into a spec as written that end up in keys, and so cannot be secret."""
+        return ("/name",)
+
+    @classmethod
+    def locate(cls, placement: Any, kind: str, spec: Mapping[str, Any]) -> tuple[str, Key] | None:
+        """The scope and key of a spec whose other fields hold unresolved references.
+
+        Called only when `name_fields` hold none. May raise `SpecError`.
+        """
+        return None
+
+    @classmethod
+    def field_of(cls, kind: str, pointer: str) -> str:
+        """Where in `Target.fields` a field of the spec ends up. The empty pointer is anywhere."""
+        return pointer
+
+    @classmethod
+    def clash(cls, one: Key, other: Key) -> str | None:
+        """Why two different fixed keys of one family cannot both exist."""
+        return None
+
+    @classmethod
+    def locators(cls, config: Any) -> Mapping[str, str]:
+        """`scopes`, where the config alone tells them. It lets `validate` find duplicates."""
+        return {}
+
+    def scopes(self) -> Mapping[str, str]:
+        """The name of each place (a zone; "" if there is one) and its locator, free of secrets."""
+        return self.locators(self.config)
+
+    def stale(self) -> bool:
+        """Whether a file that this snapshot was built from has changed, so a new one is needed."""
+        return False
+
+    async def aclose(self) -> None:
+        """Close connections."""
+
+    async def identify(self, scope: str) -> str | None:
+        """An id that only this very place has, if there is one. Asked in every pass."""
+        return None
+
+    async def complete(
+        self, declared: Mapping[Address, Sequence[Target[Wanted]]]
+    ) -> Mapping[Address, Sequence[Target[Wanted] | Unplaced]]:
+        """Final targets for those resources whose `declare` needed the backend or a render.
+
+        Gets all of the backend's resources, on the timer and after each edit.
+        """
+        return {}
+
+    def generate(self, target: Target[Wanted], seed: bytes) -> Key:
+        """The key for a new object with a generated id, from 32 bytes of `seed` alone."""
+        raise NotImplementedError
+
+    @abstractmethod
+    async def observe(
+        self, scope: str, probes: Mapping[Key, Probe[Wanted]], *, whole: bool
+    ) -> Mapping[Key, Observation[Live]]:
+        """Read these keys afresh, at a cost that follows their number. One left out is Unknown.
+
+        With `whole` they are all the keys we know: add any other object with our mark that the
+        same reads bring up.
+        """
+
+    @abstractmethod
+    async def inventory(
+        self, scope: str, like: Sequence[Target[Wanted]] = ()
+    ) -> Mapping[Key, Observation[Live]]:
+        """Every object in the scope, ours or not, with an Unknown for each part not seen.
+
+        `like` holds targets with generated ids that have no row. Then it is enough to give what
+        could be one of them, by our mark or by family.
+        """
+
+    @abstractmethod
+    async def assess(
+        self, scope: str, puts: Sequence[Put[Wanted, Live]], *, thorough: bool
+    ) -> Sequence[Assessment]:
+        """Compare each, in order, changing nothing.
+
+        Creates need checking with the backend only when `thorough`: for a preview, and before
+        something is deleted to make room for them.
+        """
+
+    async def hazard(self, scope: str, key: Key, live: Present[Live]) -> str | None:
+        """What else would be lost with this object. If anything, its deletion needs approval."""
+        return None
+
+    @abstractmethod
+    async def write(self, scope: str, changes: Sequence[Change[Wanted, Live]]) -> Sequence[Outcome]:
+        """One outcome for each, in order. A refused change must not stop the others.
+
+        Never resend a request that may have landed: answer `InDoubt`.
+        """
+
+    async def follow(self, scope: str, key: Key, handle: str) -> Outcome:
+        """How the task behind an `InProgress` stands now, without waiting for it."""
+        return InDoubt("the task can no longer be followed")
+
+    async def watch(self, scope: str, wake: Callable[[Collection[Key] | None], None]) -> None:
+        """Call `wake` with keys that may have changed, or with None if that could be any.
+
+        Call it with no keys once the watch stands. Runs until cancelled; after an exception it
+        is started again. Returning means that this backend cannot be watched.
+        """
+        return
+
+    def outputs(self, live: Present[Live], wanted: Collection[str]) -> Mapping[str, object]:
+        """The kind's outputs as JSON, and those `wanted` by others. Omit what is not known."""
+        return {}
+
+    def describe(self, scope: str, key: Key, live: Present[Live]) -> Discovered | None:
+        """A manifest that would adopt the object unchanged, or None to leave it out."""
+        return None

@@ -1,0 +1,19 @@
+"""What an exception from a backend means: Unknown for a read, and usually doubt for a write."""
+
+from reconciler.model.change import InDoubt, Refused
+from reconciler.model.errors import BackendError
+from reconciler.model.observation import Unknown
+
+
+def as_unknown(error: BaseException) -> Unknown:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, BackendError):
+        return Unknown(error.reason, str(error))
+    return Unknown("ProviderError", f"{type(error).__name__}: {error}")
+
+
+def as_outcome(error: BaseException) -> Refused | InDoubt:
+    if isinstance(error, BackendError) and not error.sent:
+        return Refused(error.reason, str(error), transient=True)
+    return InDoubt(as_unknown(error).message)

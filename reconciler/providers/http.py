@@ -1,0 +1,72 @@
+"""HTTP for providers, where every way of not getting an answer is a `BackendError`."""
+
+import json
+import ssl
+from typing import Any
+
+import anyio
+import httpx
+
+from reconciler.model.errors import BackendError
+from reconciler.providers.contract import Context
+from reconciler.providers.fields import Tls
+
+_REASONS = {401: "Unauthorized", 403: "Forbidden", 429: "RateLimited"}
+
+
+def tls_context(tls: Tls) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.cert:
+            context.load_cert_chain(tls.cert, tls.key)
+    except OSError as error:
+        files = ", ".join(str(path) for path in (tls.ca, tls.cert, tls.key) if path)
+        raise BackendError("BadCredentials", f"cannot load {files}: {error}", sent=False) from None
+    return context
+
+
+def host_of(url: httpx.URL) -> str:
+    """Enough of a URL for a message, and never its password."""
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+async def send(
+    client: httpx.AsyncClient, request: httpx.Request, context: Context
+) -> httpx.Response:
+    """The whole reply, of any status, within the timeout: httpx alone lets a slow drip run on."""
+    host = host_of(request.url)
+    try:
+        with anyio.fail_after(context.timeout):
+            response = await client.send(request)
+    except (TimeoutError, httpx.HTTPError, OSError) as error:
+        context.count_request(False)
+        if isinstance(error, TimeoutError | httpx.TimeoutException):
+            raise BackendError(
+                "Timeout", f"{host} gave no answer in {context.timeout:g}s"
+            ) from None
+        raise BackendError(
+            "Unreachable",
+            f"{host}: {str(error) or 'the connection was closed'}",
+            sent=not isinstance(error, httpx.ConnectError),
+        ) from None
+    context.count_request(response.status_code < 500 and response.status_code not in _REASONS)
+    return response
+
+
+def json_object(response: httpx.Response) -> dict[str, Any]:
+    """The body, whatever the status. The caller still checks that the backend itself wrote it."""
+    try:
+        body = json.loads(response.content)
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise unexpected(response, "the body is not a JSON object")
+    return body
+
+
+def unexpected(response: httpx.Response, detail: str, *, sent: bool = True) -> BackendError:
+    status = response.status_code
+    reason = _REASONS.get(status, "ServerError" if status >= 500 else "BadResponse")
+    return BackendError(
+        reason, f"{host_of(response.request.url)} answered HTTP {status}: {detail}", sent=sent
+    )
