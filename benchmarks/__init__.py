@@ -1,0 +1,1 @@
+"""Speed, measured beside a peer or a floor in one run: `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""The `DnsRecord` kind, modelled once for every DNS provider."""

@@ -1,0 +1,64 @@
+"""How a live record set differs from its manifest."""
+
+from dataclasses import replace
+
+from reconciler.model.pointer import overlap
+from reconciler.providers import Difference, Equal, Put, Update
+from reconciler.providers.dns.records import LiveSet, RecordSet
+
+_EQUAL = Equal()
+
+
+def ignored(put: Put[RecordSet, LiveSet]) -> set[str]:
+    """The fields that keep their live value."""
+    if put.live is None or not put.live.body.entries:
+        return set()
+    fields = {
+        field
+        for pointer in put.ignore
+        for field in ("values", "ttl", "proxied")
+        if overlap(pointer, f"/{field}")
+    }
+    if not set(put.live.body.beside) <= set(put.target.body.listed):
+        # The TTL is other people's too, and enforcing ours would start a fight.
+        fields.add("ttl")
+    return fields
+
+
+def with_ignored(put: Put[RecordSet, LiveSet]) -> RecordSet:
+    """The target, with live values in the place of ignored ones."""
+    wanted, fields = put.target.body, ignored(put)
+    if not fields or put.live is None:
+        return wanted
+    entries = [entry for entry in put.live.body.entries if entry.type == wanted.type]
+    if not entries:
+        return wanted
+    live = {
+        "values": tuple(sorted({entry.value for entry in entries})),
+        "ttl": entries[0].ttl,
+        "proxied": entries[0].proxied,
+    }
+    return replace(wanted, **{field: live[field] for field in fields})  # type: ignore[arg-type]
+
+
+def compare(put: Put[RecordSet, LiveSet], wanted: RecordSet) -> Equal | Update:
+    if put.live is None:
+        return Update((Difference("values", None, list(wanted.values)),))
+    live, diff = put.live.body, []
+    if (values := live.values) != list(wanted.values):
+        diff.append(Difference("values", values, list(wanted.values)))
+    skipped = ignored(put)
+    for field, desired in (("ttl", wanted.ttl), ("proxied", wanted.proxied)):
+        for entry in () if field in skipped else live.entries:
+            if entry.type == wanted.type and getattr(entry, field) != desired:
+                diff.append(Difference(field, getattr(entry, field), desired))
+                break
+    if diff or _needs_rewrite(put, live):
+        return Update(tuple(diff))
+    return _EQUAL
+
+
+def _needs_rewrite(put: Put[RecordSet, LiveSet], live: LiveSet) -> bool:
+    """The engine sees one mark for a set, so it misses a single value that has lost its own."""
+    marked = put.live is not None and put.live.mark == put.mark
+    return any(entry.flawed or (marked and not entry.claim) for entry in live.entries)

@@ -1,0 +1,144 @@
+"""Changes to keys, worked out as what each name should hold afterwards."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from reconciler.providers import Change, Delete, Outdated, Present, Put, Refused, Release, Step
+from reconciler.providers.dns.comparison import ignored
+from reconciler.providers.dns.ownership import Viewpoint
+from reconciler.providers.dns.records import Claim, Entry, LiveSet, RecordSet
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Everything at one name, as it was read and as it should be.
+
+    An entry that stays or changes in place keeps its `id` and `ref`; a new one has neither.
+    """
+
+    name: str
+    before: tuple[Entry, ...]
+    after: tuple[Entry, ...]
+    added: tuple[Entry, ...]
+    changed: tuple[tuple[Entry, Entry], ...]
+    """Pairs of old and new, of one type."""
+    removed: tuple[Entry, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """What an edit must know of its provider."""
+
+    viewpoint: Viewpoint
+    wanted: Callable[[Put[RecordSet, LiveSet]], RecordSet]
+    excludes: Callable[[str, str], str | None]
+
+    def obstacle(self, rtype: str, entries: Sequence[Entry]) -> Refused | None:
+        """Why a record of this type cannot be created beside these entries."""
+        for entry in entries:
+            if entry.type not in ("", rtype) and (reason := self.excludes(rtype, entry.type)):
+                whose = f" of owner {entry.claim.mark.owner}" if entry.claim else ""
+                message = f"the name has a {entry.type} record{whose}, and {reason}; remove one"
+                return Refused("NameTaken", message)
+        return None
+
+
+class Draft:
+    """The entries of one name, to which changes are applied in turn."""
+
+    def __init__(self, name: str, before: Sequence[Entry], rules: Rules) -> None:
+        self._name = name
+        self._before = tuple(before)
+        self._rules = rules
+        # Entries keep their place in `before`, where None is a removal. New ones follow.
+        self._slots: list[Entry | None] = list(before)
+
+    def apply(self, change: Change[RecordSet, LiveSet]) -> Outdated | Refused | None:
+        """Take in the whole change, or none of it and say why."""
+        if not all(map(self._still_holds, change)):
+            return Outdated()
+        earlier = self._slots.copy()
+        puts = [step for step in change if isinstance(step, Put)]
+        switched = {put.target.body.type for put in puts if put.target.body.shared}
+        for step in change:
+            if not isinstance(step, Put):
+                self._withdraw(step, spare_unmarked=step.live.body.type in switched)
+        for put in puts:
+            entries = [entry for entry in self._slots if entry]
+            if not put.live and (refusal := self._rules.obstacle(put.target.body.type, entries)):
+                self._slots = earlier
+                return refusal
+            self._put(put)
+        return None
+
+    def edit(self) -> Edit:
+        pairs = list(zip(self._before, self._slots, strict=False))
+        return Edit(
+            self._name,
+            self._before,
+            after=tuple(entry for entry in self._slots if entry),
+            added=tuple(entry for entry in self._slots[len(pairs) :] if entry),
+            changed=tuple((old, new) for old, new in pairs if new and new != old),
+            removed=tuple(old for old, new in pairs if not new),
+        )
+
+    def _see(self, step: Step[RecordSet, LiveSet]) -> Present[LiveSet] | None:
+        seen = self._rules.viewpoint.see(step.key, self._before, step.live.ids if step.live else ())
+        return seen if isinstance(seen, Present) else None
+
+    def _still_holds(self, step: Step[RecordSet, LiveSet]) -> bool:
+        seen = self._see(step)
+        return (seen and seen.version) == (step.live and step.live.version)
+
+    def _members(self, step: Step[RecordSet, LiveSet]) -> list[int]:
+        seen = self._see(step)
+        members = {id(entry) for entry in seen.body.entries} if seen else set()
+        return [at for at, entry in enumerate(self._before) if id(entry) in members]
+
+    def _withdraw(self, step: Delete[LiveSet] | Release[LiveSet], *, spare_unmarked: bool) -> None:
+        for at in self._members(step):
+            entry = self._before[at]
+            other_kind = entry.claim and entry.claim.shared != step.live.body.shared
+            if other_kind or self._slots[at] is not entry:
+                continue  # Another key has taken it over.
+            if isinstance(step, Release):
+                self._slots[at] = replace(entry, claim=None)
+            elif entry.claim or entry.id in step.live.ids or not spare_unmarked:
+                self._slots[at] = None
+
+    def _put(self, put: Put[RecordSet, LiveSet]) -> None:
+        wanted = self._rules.wanted(put)
+        claim = Claim(put.mark, wanted.shared)
+        members = self._members(put)
+        # A value that only changes hands is rewritten in place, and so never stops answering.
+        reusable = members + [
+            at
+            for at, entry in enumerate(self._before)
+            if at not in members and (not self._slots[at] or not put.live)
+            if entry.type == wanted.type and entry.value in wanted.values
+        ]
+        homes: dict[str, int] = {}
+        for at in reusable:
+            self._slots[at] = None
+            if self._before[at].type == wanted.type:
+                homes.setdefault(self._before[at].value, at)
+        spare = [at for value, at in homes.items() if value not in wanted.values]
+        kept = ignored(put) - {"values"}
+        ttl = self._ttl(wanted)
+        for value in wanted.values:
+            new = Entry(wanted.type, value, ttl, wanted.proxied, claim)
+            if value in homes or spare:
+                at = homes[value] if value in homes else spare.pop()
+                old = self._before[at]
+                own = {field: getattr(old, field) for field in kept}
+                self._slots[at] = replace(new, id=old.id, ref=old.ref, **own)
+            else:
+                self._slots.append(new)
+
+    def _ttl(self, wanted: RecordSet) -> int:
+        """Where a set has one TTL, a value that joins other people's takes theirs."""
+        if wanted.shared and not self._rules.viewpoint.ttl_per_value:
+            for entry in self._slots:
+                if entry and entry.type == wanted.type and entry.value not in wanted.listed:
+                    return entry.ttl
+        return wanted.ttl

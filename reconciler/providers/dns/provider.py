@@ -1,0 +1,262 @@
+"""All that DNS providers have in common. Each adds `read`, `commit` and what it cannot serve."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from reconciler.model.pointer import within
+from reconciler.providers import (
+    Assessment,
+    Change,
+    Context,
+    Discovered,
+    Fields,
+    Invalid,
+    Key,
+    Observation,
+    Outcome,
+    Present,
+    Probe,
+    Provider,
+    Put,
+    SpecError,
+    Target,
+    Unknown,
+)
+from reconciler.providers.dns.batch import Batch
+from reconciler.providers.dns.comparison import compare, with_ignored
+from reconciler.providers.dns.edits import Edit, Rules
+from reconciler.providers.dns.names import canonical_name, zone_of
+from reconciler.providers.dns.ownership import Viewpoint
+from reconciler.providers.dns.records import Listing, LiveSet, RecordSet, key_of, part_of, split_key
+from reconciler.providers.dns.spec import DnsRecord, Zones
+from reconciler.providers.dns.survey import Survey, in_slices
+from reconciler.providers.dns.values import canonical_type, canonical_value
+
+_SINGLE_VALUED = ("CNAME", "DNAME", "SOA")
+
+
+class DnsProvider(Provider[RecordSet, LiveSet]):
+    """Each zone is a scope."""
+
+    Placement = Zones
+    kinds: ClassVar[Mapping[str, type[Fields]]] = {"DnsRecord": DnsRecord}
+    atomic = True
+
+    types: ClassVar[Collection[str]] = ()
+    """The record types that are served. Empty for all."""
+    proxies: ClassVar[bool] = False
+    ttl_per_value: ClassVar[bool] = True
+    """False where the backend keeps one TTL for a whole set."""
+
+    def __init__(self, config: Any, context: Context) -> None:
+        super().__init__(config, context)
+        viewpoint = Viewpoint(context.owner, self.ttl_per_value)
+        self._rules = Rules(viewpoint, self._wanted, self.excludes)
+        self._surveys = {
+            zone: Survey(viewpoint, partial(self._in_zone, zone), partial(self.recall, zone))
+            for zone in config.zones
+        }
+
+    @abstractmethod
+    async def read(self, zone: str, names: Collection[str] | None) -> Listing:
+        """All entries of these names, or of the whole zone, afresh. Further names do no harm."""
+
+    async def recall(self, zone: str, names: Collection[str]) -> Listing:
+        """As `read`, for working out writes. May answer from the last read and later commits."""
+        return await self.read(zone, names)
+
+    @abstractmethod
+    async def commit(self, zone: str, edits: Sequence[Edit]) -> Outcome:
+        """Make all of these edits, each to a name of its own, or none.
+
+        After `Outdated` or a lasting `Refused` they are offered again in halves. So edits that
+        are too many for one request can be refused without sending it.
+        """
+
+    @classmethod
+    def check(cls, record: RecordSet, zone: str) -> None:
+        """Raise `SpecError` for what this backend cannot serve."""
+
+    @classmethod
+    def as_stored(cls, record: RecordSet) -> RecordSet:
+        """The record as it reads back once it is written."""
+        return record
+
+    @classmethod
+    def needs(cls, record: RecordSet, zone: str) -> tuple[Key, ...]:
+        """Keys in the zone without which the backend refuses this record."""
+        return ()
+
+    @classmethod
+    def excludes(cls, one: str, other: str) -> str | None:
+        """Why two different types cannot share a name."""
+        return "a CNAME must be alone at its name" if "CNAME" in (one, other) else None
+
+    @classmethod
+    def declare(cls, placement: Zones, spec: DnsRecord) -> Sequence[Target[RecordSet]]:
+        zone = _zone_for(spec.name, placement)
+        values = _canonical_values(spec)
+        record = RecordSet(spec.name, spec.type, values, spec.ttl, spec.proxied, spec.shared)
+        record = cls.as_stored(record)
+        cls._check(record, zone)
+        if not spec.shared:
+            return [_target(zone, record, cls.needs(record, zone))]
+        parts = [replace(record, values=(value,), listed=record.values) for value in record.values]
+        return [_target(zone, part, cls.needs(part, zone)) for part in parts]
+
+    @classmethod
+    def name_fields(cls, kind: str, spec: Mapping[str, Any]) -> Collection[str]:
+        fields = ("/name", "/type", "/shared")
+        return (*fields, "/values") if _is_shared(spec) else fields
+
+    @classmethod
+    def locate(cls, placement: Zones, kind: str, spec: Mapping[str, Any]) -> tuple[str, Key] | None:
+        if _is_shared(spec):
+            return None
+        try:
+            name, rtype = canonical_name(str(spec["name"])), canonical_type(str(spec["type"]))
+        except (KeyError, ValueError):
+            return None
+        return _zone_for(name, placement), key_of(name, rtype)
+
+    @classmethod
+    def field_of(cls, kind: str, pointer: str) -> str:
+        # Values are sorted, so their place in the manifest says nothing.
+        return "/values" if within(pointer, "/values") else pointer
+
+    @classmethod
+    def clash(cls, one: Key, other: Key) -> str | None:
+        (_, rtype, part), (_, other_type, other_part) = split_key(one), split_key(other)
+        if rtype != other_type:
+            return cls.excludes(rtype, other_type)
+        if bool(part) != bool(other_part):
+            return "a record set is either owned whole or shared; set shared: true on both"
+        return None
+
+    async def observe(
+        self, scope: str, probes: Mapping[Key, Probe[RecordSet]], *, whole: bool
+    ) -> Mapping[Key, Observation[LiveSet]]:
+        if whole:
+            return await self._surveys[scope].whole(await self.read(scope, None), probes)
+        listing = await self.read(scope, {split_key(key)[0] for key in probes})
+        return await self._surveys[scope].some(listing, probes)
+
+    async def inventory(
+        self, scope: str, like: Sequence[Target[RecordSet]] = ()
+    ) -> Mapping[Key, Observation[LiveSet]]:
+        return await self._surveys[scope].everything(await self.read(scope, None))
+
+    async def assess(
+        self, scope: str, puts: Sequence[Put[RecordSet, LiveSet]], *, thorough: bool
+    ) -> Sequence[Assessment]:
+        new = {put.target.body.name for put in puts if thorough and put.live is None}
+        listing = await self.recall(scope, new) if new else {}
+        return [self._assess(put, listing) async for chunk in in_slices(puts) for put in chunk]
+
+    async def write(
+        self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]
+    ) -> Sequence[Outcome]:
+        recall, commit = partial(self.recall, scope), partial(self.commit, scope)
+        return await Batch(changes, self._rules, recall, commit).write()
+
+    def outputs(self, live: Present[LiveSet], wanted: Collection[str]) -> Mapping[str, object]:
+        body = live.body
+        values = {entry.value for entry in body.entries if entry.type == body.type}
+        return {"name": body.name, "values": sorted(values)}
+
+    def describe(self, scope: str, key: Key, live: Present[LiveSet]) -> Discovered | None:
+        body = live.body
+        if not body.entries:
+            return None
+        first = body.entries[0]
+        spec: dict[str, object] = {"name": body.name, "type": body.type}
+        spec |= {"values": sorted(set(body.values)), "ttl": first.ttl}
+        spec |= {
+            name: True for name, on in (("proxied", first.proxied), ("shared", body.shared)) if on
+        }
+        try:
+            self.declare(self.config, DnsRecord.model_validate(spec))
+        except (SpecError, ValidationError):
+            return None
+        return Discovered("DnsRecord", key.replace("*", "_wildcard").lower(), spec)
+
+    @classmethod
+    def _check(cls, record: RecordSet, zone: str) -> None:
+        if cls.types and record.type not in cls.types:
+            served = ", ".join(sorted(cls.types))
+            raise SpecError("/type", f"this backend cannot serve {record.type}, only {served}")
+        if record.proxied and not cls.proxies:
+            raise SpecError("/proxied", "only Cloudflare can proxy a record; remove proxied")
+        if record.type in _SINGLE_VALUED and (record.shared or len(record.values) > 1):
+            pointer = "/shared" if record.shared else "/values"
+            raise SpecError(pointer, f"a name can have only one {record.type} value")
+        cls.check(record, zone)
+
+    def _in_zone(self, zone: str, name: str) -> bool:
+        return zone_of(name, self._surveys) == zone
+
+    def _wanted(self, put: Put[RecordSet, LiveSet]) -> RecordSet:
+        wanted = with_ignored(put)
+        return wanted if wanted is put.target.body else self.as_stored(wanted)
+
+    def _assess(self, put: Put[RecordSet, LiveSet], listing: Listing) -> Assessment:
+        wanted = self._wanted(put)
+        if put.live is None and (entries := listing.get(wanted.name)):
+            if isinstance(entries, Unknown):
+                return entries
+            # What is ours in the way is for the plan to remove.
+            ours = {entry.type for entry in entries if self._rules.viewpoint.holds(entry)}
+            theirs = [entry for entry in entries if entry.type not in ours]
+            if refusal := self._rules.obstacle(wanted.type, theirs):
+                return Invalid(refusal.reason, refusal.message)
+        return compare(put, wanted)
+
+
+def _zone_for(name: str, placement: Zones) -> str:
+    zone = zone_of(name, placement.zones)
+    if zone is None:
+        raise SpecError(
+            "/name",
+            f"{name} is outside the backend's zones ({', '.join(placement.zones)}); "
+            "write the name in full, or add its zone to the Backend",
+        )
+    return zone
+
+
+def _canonical_values(spec: DnsRecord) -> tuple[str, ...]:
+    values = set()
+    for index, written in enumerate(spec.values):
+        try:
+            values.add(canonical_value(spec.type, written))
+        except ValueError as error:
+            raise SpecError(f"/values/{index}", str(error)) from None
+    return tuple(sorted(values))
+
+
+def _target(zone: str, record: RecordSet, needs: tuple[Key, ...]) -> Target[RecordSet]:
+    part = part_of(record.values[0]) if record.shared else ""
+    fields = {
+        "name": record.name,
+        "type": record.type,
+        "values": list(record.values),
+        "ttl": record.ttl,
+        "proxied": record.proxied,
+        "shared": record.shared,
+    }
+    key = key_of(record.name, record.type, part)
+    return Target(zone, key, record, fields, family=record.name, needs=needs, part=part)
+
+
+_FLAG = TypeAdapter(bool)
+
+
+def _is_shared(spec: Mapping[str, Any]) -> bool:
+    try:
+        return "shared" in spec and _FLAG.validate_python(spec["shared"])
+    except ValidationError:
+        return False

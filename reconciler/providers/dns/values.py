@@ -1,0 +1,95 @@
+"""Record values in one spelling, so that equal records compare equal as text.
+
+TXT is its plain text. Every other type is dnspython's zone-file syntax, with names in lower
+case and ending in a dot.
+"""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import dns.exception
+import dns.ipv4
+import dns.name
+import dns.rdataclass
+import dns.rdatatype
+
+from reconciler.providers.dns.names import canonical_name
+
+if TYPE_CHECKING:
+    from dns.rdata import Rdata
+
+MAX_VALUE_BYTES = 64_000
+_STRING_BYTES = 255
+_EXAMPLES = {
+    "A": "192.0.2.1",
+    "AAAA": "2001:db8::1",
+    "MX": "10 mail.example.com",
+    "SRV": "10 5 443 host.example.com",
+    "CAA": '0 issue "letsencrypt.org"',
+}
+
+
+@lru_cache(maxsize=256)
+def canonical_type(written: str) -> str:
+    try:
+        rdtype = dns.rdatatype.from_text(written.strip())
+    except (dns.exception.DNSException, ValueError):
+        rdtype = dns.rdatatype.NONE
+    if not rdtype or dns.rdatatype.is_metatype(rdtype):
+        raise ValueError(f"{written!r} is not a record type, such as A, AAAA, CNAME, TXT or MX")
+    return dns.rdatatype.to_text(rdtype)
+
+
+def canonical_value(rtype: str, written: str) -> str:
+    """Raises `ValueError`, which does not quote the value: it may be a secret."""
+    if len(written.encode()) > MAX_VALUE_BYTES:
+        raise ValueError(f"the value is longer than the limit of {MAX_VALUE_BYTES:,} bytes")
+    if rtype == "TXT":
+        return written
+    written = written.strip()
+    try:
+        if rtype == "A":
+            return dns.ipv4.canonicalize(written)
+        if rtype in ("CNAME", "PTR", "NS"):
+            return canonical_name(written) + "."
+        return _parsed(rtype, written)
+    except (dns.exception.DNSException, ValueError):
+        example = _EXAMPLES.get(rtype, "host.example.com" if rtype in ("CNAME", "PTR") else "")
+        form = f"like {example}" if example else "as in a zone file"
+        raise ValueError(f"not a valid {rtype} value; write it {form}") from None
+
+
+@lru_cache(maxsize=4096)
+def _parsed(rtype: str, written: str) -> str:
+    if "\n" in written and "(" not in written:
+        raise ValueError("dnspython would read the first line only")
+    return value_of(to_rdata(rtype, written))
+
+
+def to_rdata(rtype: str, value: str) -> "Rdata":
+    import dns.rdata
+
+    if rtype == "TXT":
+        from dns.rdtypes.ANY.TXT import TXT
+
+        data = value.encode()
+        strings = [data[at : at + _STRING_BYTES] for at in range(0, len(data) or 1, _STRING_BYTES)]
+        return TXT(dns.rdataclass.IN, dns.rdatatype.TXT, strings)
+    return dns.rdata.from_text(
+        "IN", rtype, value, dns.name.root, relativize=False, idna_codec=dns.name.IDNA_2008
+    )
+
+
+def value_of(rdata: "Rdata") -> str:
+    """The canonical value of an rdata whose names are absolute."""
+    import dns.rdata
+
+    if rdata.rdtype == dns.rdatatype.TXT:
+        return b"".join(rdata.strings).decode(errors="backslashreplace")  # type: ignore[attr-defined]
+    if rdata.rdtype == dns.rdatatype.A:
+        return rdata.to_text()
+    if rdata.rdtype in (dns.rdatatype.SVCB, dns.rdatatype.HTTPS):
+        # DNSSEC's canonical form, used below, keeps the case of these targets.
+        rdata = rdata.replace(target=rdata.target.canonicalize())  # type: ignore[attr-defined]
+    wire = rdata.to_digestable()
+    return dns.rdata.from_wire(rdata.rdclass, rdata.rdtype, wire, 0, len(wire)).to_text()
