@@ -1,15 +1,42 @@
-"""external-dns notes what it owns in TXT records: at the same name, or at `<type>-<name>`."""
+"""Which record sets external-dns claims, read from the TXT notes of its ownership registry.
+
+The note for `web.example.com A` is at `a-web.example.com`, or at `web.example.com` in the old
+format. An installation may add a prefix or suffix, which the zone does not state, so it is
+inferred from the records that exist.
+"""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
 from reconciler.providers import Unknown
 from reconciler.providers.dns.records import Entry, Listing
 
 _OWNER = re.compile(r"external-dns/owner=([^,\"]+)")
-# Any --txt-prefix comes before the type, or holds it as `%{record_type}`.
-_TYPED = re.compile(r"(?=(aaaa|a|cname|mx|srv|txt|ns|ptr|naptr)[-.](.+))")
+# A note that names no type stands for what external-dns manages unless told otherwise.
 _UNTYPED = ("A", "AAAA", "CNAME")
+_TYPE_WORD = re.compile(r"(?<![a-z0-9])(a|aaaa|cname|mx|naptr|ns|ptr|srv|txt)(?![a-z0-9])")
+_TYPED_NAME = re.compile(rf"{_TYPE_WORD.pattern}-(.+)")
+_WILDCARD_WORD = re.compile(r"\b_*(wildcard|asterisk|star|any)_*(?=[-.])")
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    """What a note's name may stand for."""
+
+    name: str
+    types: tuple[str, ...]
+    affix: str = ""
+
+    @property
+    def template(self) -> str:
+        return _TYPE_WORD.sub("%", self.affix)
+
+    @property
+    def doubtful(self) -> bool:
+        """`a-old.example.com` is more likely left from `old` than a prefixed note for the apex."""
+        return bool(_TYPED_NAME.search(self.affix) and re.search(r"[^-_]\.$", self.affix))
 
 
 def manager_in(text: str) -> str:
@@ -26,21 +53,57 @@ def note_name(name: str, rtype: str) -> str:
 
 def managed_sets(listing: Listing, names: Collection[str]) -> dict[tuple[str, str], str]:
     """The manager of each name and type that the notes at `names` claim."""
-    managed = {}
-    for name in names:
-        entries = listing.get(name, ())
-        if isinstance(entries, Unknown):
-            continue
-        for entry in entries:
-            if entry.type == "TXT" and (manager := manager_in(entry.value)):
-                managed.update(dict.fromkeys(_claimed(name, entries, listing), manager))
-    return managed
+    notes = [
+        (manager, reading)
+        for name in names
+        for entry in _entries(listing, name)
+        if entry.type == "TXT" and (manager := manager_in(entry.value))
+        if (reading := _best_reading(name, listing))
+    ]
+    uses = Counter(reading.template for _, reading in notes)
+    return {
+        (reading.name, rtype): manager
+        for manager, reading in notes
+        if not reading.doubtful or uses[reading.template] > 1
+        for rtype in reading.types
+    }
 
 
-def _claimed(name: str, entries: Sequence[Entry], listing: Listing) -> Iterator[tuple[str, str]]:
-    beside = [(name, entry.type) for entry in entries if entry.type in _UNTYPED]
-    yield from beside
-    for match in () if beside else _TYPED.finditer(name):
-        if match[2] in listing:
-            yield match[2], match[1].upper()
-            return
+def _entries(listing: Listing, name: str) -> tuple[Entry, ...]:
+    entries = listing.get(name, ())
+    return () if isinstance(entries, Unknown) else entries
+
+
+def _best_reading(note: str, listing: Listing) -> _Reading | None:
+    for spelling in (note, _WILDCARD_WORD.sub("*", note, count=1)):
+        for reading in _readings(spelling):
+            found = {entry.type for entry in _entries(listing, reading.name)}
+            types = tuple(rtype for rtype in reading.types if rtype in found)
+            # Every name ends in the zone's, so a wildcard must get its turn before the apex does.
+            if types and not _WILDCARD_WORD.search(reading.affix):
+                return replace(reading, types=types)
+    return None
+
+
+def _readings(note: str) -> Iterator[_Reading]:
+    """The default formats, then those with an affix, which is taken to be as short as can be."""
+    yield _Reading(note, _UNTYPED)
+    typed = _TYPED_NAME.fullmatch(note)
+    if typed:
+        yield _Reading(typed[2], (typed[1].upper(),))
+    start = typed.start(2) if typed else 0
+    label, _, parent = note[start:].partition(".")
+    prefixed = [
+        (note[at:], note[:at])
+        for at in range(1, len(note))
+        if note[at - 1] in "-._" or (not typed and at < len(label))
+    ]
+    suffixed = [
+        (f"{label[:at]}.{parent}", note[:start] + label[at:])
+        for at in range(1, len(label))
+        if label[at] in "-_"
+    ]
+    for name, affix in sorted(prefixed + suffixed, key=lambda cut: len(cut[1])):
+        # `txt` is the usual affix, so it says nothing of the type.
+        words = {word.upper() for word in _TYPE_WORD.findall(affix)} - {"TXT"}
+        yield _Reading(name, tuple(sorted(words)) or _UNTYPED, affix)
