@@ -1,0 +1,246 @@
+"""Calls a provider as the engine does, one step at a time and from plain test code."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from secrets import token_hex
+from typing import Any, TypeVar
+
+import anyio
+from anyio.from_thread import BlockingPortal
+
+from reconciler.conformance.harness import Harness
+from reconciler.model.mark import tag_of
+from reconciler.providers import (
+    Assessment,
+    Change,
+    Context,
+    Delete,
+    Done,
+    Equal,
+    InProgress,
+    Key,
+    Mark,
+    Observation,
+    Outcome,
+    Present,
+    Probe,
+    Provider,
+    Put,
+    Release,
+    Step,
+    Target,
+    Unknown,
+    Update,
+)
+from reconciler.providers.failures import as_outcome, as_unknown
+
+T = TypeVar("T")
+OWNER = "conformance"
+PATIENCE = 60.0
+
+
+def eventually(condition: Callable[[], T], what: str) -> T:
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"waited {PATIENCE:g}s in vain until {what}"
+        time.sleep(0.05)
+    return result
+
+
+@dataclass
+class Resource:
+    """What the engine would keep in a row."""
+
+    name: str
+    key: Key
+    target: Target
+    mark: Mark
+    ids: tuple[str, ...] = ()
+    memo: dict[str, str] = field(default_factory=dict)
+
+    def put(self, live: Present | None = None, ignore: tuple[str, ...] = ()) -> Put:
+        return Put(self.key, self.target, self.mark, live, ignore, self.memo)
+
+    def delete(self, live: Present) -> Delete:
+        return Delete(self.key, live, self.memo)
+
+    def release(self, live: Present) -> Release:
+        return Release(self.key, live, self.memo)
+
+
+class Driver:
+    def __init__(self, harness: Harness, portal: BlockingPortal) -> None:
+        self.harness = harness
+        self.portal = portal
+        self.scope = ""
+        self._prefix = f"c{token_hex(4)}"
+        self._declared: dict[str, Sequence[Target]] = {}
+        self.provider = self._open()
+
+    def _open(self, **context: Any) -> Provider:
+        config = self.harness.provider.Config.model_validate(self.harness.config)
+        return self.portal.call(self.harness.provider, config, Context(OWNER, **context))
+
+    def restart(self, **context: Any) -> None:
+        """Go on with a provider that remembers nothing, and has these fields in its `Context`."""
+        self.close()
+        self.provider = self._open(**context)
+
+    def close(self) -> None:
+        self.call(self.provider.aclose)
+
+    def call(self, method: Callable[..., Awaitable[T]], *args: Any, **options: Any) -> T:
+        async def bounded() -> T:
+            with anyio.move_on_after(PATIENCE):
+                return await method(*args, **options)
+            raise AssertionError(f"{method.__name__} did not return in {PATIENCE:g}s")
+
+        return self.portal.call(bounded)
+
+    def attempt(self, call: Callable[[], T]) -> T | Exception:
+        try:
+            return call()
+        except AssertionError:
+            raise
+        except Exception as error:
+            return error
+
+    def name(self, label: str) -> str:
+        return f"{self._prefix}-{label}"
+
+    def target(self, name: str, spec: Mapping[str, Any], kind: str = "") -> Target:
+        provider, kind = self.provider, kind or self.harness.kind
+        names = {each.alias or key for key, each in provider.Placement.model_fields.items()}
+        placed = {key: value for key, value in self.harness.config.items() if key in names}
+        placement = provider.Placement.model_validate(placed)
+        address = f"{kind}/{name}"
+        targets = provider.declare(placement, provider.kinds[kind].model_validate(spec))
+        self._declared[address] = targets
+        final = self.call(provider.complete, self._declared).get(address, targets)
+        assert len(final) == 1 and isinstance(final[0], Target), f"not one target: {final}"
+        self.scope = final[0].scope
+        return final[0]
+
+    def declare(
+        self, label: str = "web", value: int = 0, spec: Mapping[str, Any] | None = None
+    ) -> Resource:
+        """A resource with the harness's value number `value`."""
+        name = self.name(label)
+        target = self.target(name, spec or self.harness.spec(name, self.harness.values[value]))
+        self.identify()
+        key, tag = target.key, ""
+        if key is None:
+            key = self.provider.generate(target, sha256(name.encode()).digest())
+            tag = tag_of(f"{self.harness.kind}/{name}")
+        return Resource(name, key, target, Mark(OWNER, tag=tag), memo=dict(target.memo))
+
+    def edit(self, resource: Resource, value: int) -> None:
+        spec = self.harness.spec(resource.name, self.harness.values[value])
+        resource.target = self.target(resource.name, spec)
+        resource.memo.update(resource.target.memo)
+
+    def identify(self) -> str | None:
+        return self.call(self.provider.identify, self.scope)
+
+    def observe_all(
+        self, resources: Sequence[Resource], *, whole: bool = False, declared: bool = True
+    ) -> list[Observation]:
+        probes = {
+            each.key: Probe(each.target if declared else None, each.ids, each.memo)
+            for each in resources
+        }
+        seen = self.attempt(
+            lambda: self.call(self.provider.observe, self.scope, probes, whole=whole)
+        )
+        if isinstance(seen, Exception):
+            return [as_unknown(seen)] * len(resources)
+        for resource in resources:
+            if isinstance(live := seen.get(resource.key), Present):
+                resource.ids = live.ids
+                resource.memo.update(live.memo)
+        return [seen.get(each.key, Unknown("LeftOut", "not in the answer")) for each in resources]
+
+    def observe(self, resource: Resource, *, declared: bool = True) -> Observation:
+        return self.observe_all([resource], declared=declared)[0]
+
+    def live(self, resource: Resource, *, declared: bool = True) -> Present:
+        seen = self.observe(resource, declared=declared)
+        assert isinstance(seen, Present), f"{resource.name} is {seen}"
+        return seen
+
+    def inventory(self, like: Sequence[Target] = ()) -> Mapping[Key, Observation]:
+        found = self.attempt(lambda: self.call(self.provider.inventory, self.scope, like))
+        return {"": as_unknown(found)} if isinstance(found, Exception) else found
+
+    def assess(self, put: Put) -> Assessment:
+        (assessment,) = self.call(self.provider.assess, self.scope, [put], thorough=True)
+        return assessment
+
+    def write_all(self, changes: Sequence[Change]) -> list[Outcome]:
+        """How each ended, after following the tasks that they began."""
+        outcomes: list[Outcome] = []
+        for start in range(0, len(changes), self.provider.batch_size):
+            batch = changes[start : start + self.provider.batch_size]
+            answer = self.attempt(partial(self.call, self.provider.write, self.scope, batch))
+            if isinstance(answer, Exception):
+                answer = [as_outcome(answer)] * len(batch)
+            assert len(answer) == len(batch), "write gives one outcome for each change"
+            outcomes += map(self._follow, (change[-1].key for change in batch), answer)
+        return outcomes
+
+    def write(self, *steps: Step) -> Outcome:
+        return self.write_all([steps])[0]
+
+    def must_write(self, *steps: Step) -> Done:
+        outcome = self.write(*steps)
+        assert isinstance(outcome, Done), f"the write ended as {outcome}"
+        return outcome
+
+    def _follow(self, key: Key, outcome: Outcome) -> Outcome:
+        def ended() -> bool:
+            nonlocal outcome
+            if isinstance(outcome, InProgress):
+                outcome = self.call(self.provider.follow, self.scope, key, outcome.handle)
+            return not isinstance(outcome, InProgress)
+
+        eventually(ended, f"the task on {key} ends")
+        return outcome
+
+    def converge(self, resource: Resource) -> Present:
+        """Pass after pass until it is equal, which must take no needless write."""
+        for writes_left in range(self.harness.writes_per_create, -1, -1):
+            seen = self.observe(resource)
+            assert not isinstance(seen, Unknown), f"{resource.name} is {seen}"
+            live = seen if isinstance(seen, Present) else None
+            assessment = self.assess(resource.put(live))
+            if live and assessment == Equal():
+                return live
+            assert isinstance(assessment, Update), f"{resource.name} is assessed as {assessment}"
+            if writes_left:
+                self.must_write(resource.put(live))
+        raise AssertionError(f"{resource.name} would be written again: {seen}, {assessment}")
+
+    def create(self, label: str = "web") -> tuple[Resource, Present]:
+        resource = self.declare(label)
+        return resource, self.converge(resource)
+
+    def plant(self, label: str = "web", value: int = 0) -> Resource:
+        """Someone else's object, and a resource that declares it with the first value."""
+        key = self.harness.plant(self.name(label), self.harness.values[value])
+        resource = self.declare(label)
+        resource.key = resource.target.key or key or ""
+        assert resource.key, "where ids are generated, `plant` gives the key"
+        return resource
+
+    def alter(self, resource: Resource, value: int) -> None:
+        self.harness.alter(resource.name, self.harness.values[value])
+
+    def stands(self, resource: Resource) -> list[int]:
+        """The number of each value that the backend holds for it, read without the provider."""
+        found = self.harness.read(resource.name)
+        known = self.harness.values
+        assert all(value in known for value in found), f"{resource.name} holds {found}"
+        return sorted(map(known.index, found))
