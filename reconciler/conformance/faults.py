@@ -24,7 +24,10 @@ class Refuse:
 
 @dataclass(frozen=True, slots=True)
 class Hang:
-    """The request goes nowhere, and the connection stays silent until the fault ends."""
+    """The connection stays silent until the fault ends."""
+
+    landed: bool = False
+    """Whether the request reaches the backend all the same."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from reconciler.conformance.faults import Cut, Hang, Hold, LoseReply, Refuse, Re
 from reconciler.conformance.rule import Rule
 
 CHUNK = 1 << 20
+_SWALLOW = Hang(landed=True)
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 NextRequest = Callable[[asyncio.StreamReader], Awaitable[tuple[bytes, Request] | None]]
 
@@ -51,7 +52,7 @@ class Link:
     async def _requests(self) -> None:
         while received := await self.next_request(self.client[0]):
             raw, request = received
-            if self.rule and isinstance(self.rule.fault, LoseReply):
+            if self.rule and isinstance(self.rule.fault, LoseReply | Hang):
                 self.backend[1].write(raw)  # the rest of a request that came in pieces
                 continue
             self.rule, self._passed = self.rule_for(request), b""
@@ -60,22 +61,23 @@ class Link:
 
     async def _forward(self, raw: bytes) -> bool:
         """Whether the connection goes on."""
-        if self.rule is None or isinstance(self.rule.fault, Cut | LoseReply):
+        rule = self.rule
+        if rule is None or isinstance(rule.fault, Cut | LoseReply) or rule.fault == _SWALLOW:
             self.backend[1].write(raw)
             await self.backend[1].drain()
             return True
-        match self.rule.fault:
+        match rule.fault:
             case Hold():
-                await self._hold(self.rule, raw)
+                await self._hold(rule, raw)
             case Hang():
-                self.rule.struck.set()
+                rule.struck.set()
                 while await self.client[0].read(CHUNK):
                     pass
             case Reply() as reply:
                 self.client[1].write(bytes(reply))
             case Reset() | Refuse():
                 reset(self.client[1])
-        self.rule.struck.set()
+        rule.struck.set()
         return False
 
     async def _hold(self, rule: Rule, raw: bytes) -> None:
@@ -93,6 +95,9 @@ class Link:
     async def _replies(self) -> None:
         while data := await self.backend[0].read(CHUNK):
             self._answered.set()
+            if self.rule and self.rule.fault == _SWALLOW:
+                self.rule.struck.set()
+                continue
             last = self._last_words(data)
             if self.rule and last is not None:
                 self.rule.struck.set()

@@ -19,7 +19,7 @@ class Rule:
     hits: int = 0
     """How many requests have met the fault."""
     struck: threading.Event = field(default_factory=threading.Event)
-    """Set once one has: for `LoseReply`, once the backend has answered it."""
+    """Set once one has: where it lands, once the backend has answered."""
     held: list[Callable[[], None]] = field(default_factory=list)
     _matches: int = 0
 

@@ -91,11 +91,14 @@ def test_a_hung_request_times_out_and_never_lands(proxy, client, etcd, key):
     assert etcd.get(key) is None
 
 
-def test_a_hung_client_is_let_go_when_the_fault_ends(proxy, client, key):
+@pytest.mark.parametrize("landed", [False, True])
+def test_a_hung_client_waits_until_the_fault_ends(proxy, client, etcd, key, landed):
     with ThreadPoolExecutor() as threads:
-        with proxy.inject(Hang()) as rule:
+        with proxy.inject(Hang(landed)) as rule:
             request = threads.submit(put, client, key)
             assert rule.struck.wait(30)
+            assert etcd.get(key) == ("1" if landed else None)
+            assert not request.done()
         assert isinstance(request.exception(), httpx.ReadError)
 
 
