@@ -1,0 +1,93 @@
+"""Reads zones by transfer, and writes them by conditional updates."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from reconciler.providers import (
+    Absent,
+    Change,
+    Context,
+    Discovered,
+    Key,
+    Observation,
+    Outcome,
+    Present,
+    Probe,
+    Target,
+)
+from reconciler.providers.dns.edits import Edit
+from reconciler.providers.dns.provider import DnsProvider
+from reconciler.providers.dns.records import Listing, LiveSet, RecordSet
+from reconciler.providers.dns.rfc2136 import leftovers, limits
+from reconciler.providers.dns.rfc2136.client import Client
+from reconciler.providers.dns.rfc2136.config import Rfc2136Config
+from reconciler.providers.dns.rfc2136.mirror import Mirror
+from reconciler.providers.dns.rfc2136.writer import Writer
+
+# A server that signs the zone rolls these over. BIND notes its progress in TYPE65534.
+_SIGNERS_TYPES = ("DNSKEY", "CDS", "CDNSKEY", "NSEC3PARAM", "ZONEMD", "TYPE65534")
+
+
+class Rfc2136(DnsProvider):
+    Config = Rfc2136Config
+    ttl_per_value = False
+    batch_size = 250
+    """About as many ordinary creates as one message holds."""
+
+    def __init__(self, config: Rfc2136Config, context: Context) -> None:
+        super().__init__(config, context)
+        client = Client(config, context)
+        self._mirrors = {zone: Mirror(client, zone) for zone in config.zones}
+        self._writers = {zone: Writer(client, mirror) for zone, mirror in self._mirrors.items()}
+
+    @classmethod
+    def locators(cls, config: Rfc2136Config) -> Mapping[str, str]:
+        return {zone: f"dns://{config.endpoint}/{zone}" for zone in config.zones}
+
+    @classmethod
+    def check(cls, record: RecordSet, zone: str) -> None:
+        limits.check(record, zone)
+
+    @classmethod
+    def needs(cls, record: RecordSet, zone: str) -> tuple[Key, ...]:
+        return limits.needs(record)
+
+    async def read(self, zone: str, names: Collection[str] | None) -> Listing:
+        mirror = self._mirrors[zone]
+        if names is None:
+            mirror.count_pass()
+        await mirror.refresh()
+        if names is None:
+            return mirror.listing.copy()
+        return {name: mirror.listing.get(name, ()) for name in names}
+
+    async def commit(self, zone: str, edits: Sequence[Edit]) -> Outcome:
+        return await self._writers[zone].commit(edits)
+
+    async def observe(
+        self, scope: str, probes: Mapping[Key, Probe[RecordSet]], *, whole: bool
+    ) -> Mapping[Key, Observation[LiveSet]]:
+        found = dict(await super().observe(scope, probes, whole=whole))
+        for key, leftover in leftovers.find(self._mirrors[scope], self.context.owner).items():
+            undeclared = probes[key].target is None if key in probes else whole
+            if undeclared and isinstance(found.get(key, Absent()), Absent):
+                found[key] = leftover
+        return found
+
+    async def inventory(
+        self, scope: str, like: Sequence[Target[RecordSet]] = ()
+    ) -> Mapping[Key, Observation[LiveSet]]:
+        found = await super().inventory(scope, like)
+        return {**leftovers.find(self._mirrors[scope], self.context.owner), **found}
+
+    async def write(
+        self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]
+    ) -> Sequence[Outcome]:
+        writer = self._writers[scope]
+        swept = await leftovers.sweep(changes, self._mirrors[scope], writer)
+        remaining = [change for change in swept if isinstance(change, tuple)]
+        outcomes = iter(await super().write(scope, remaining) if remaining else ())
+        writer.forget()
+        return [next(outcomes) if isinstance(change, tuple) else change for change in swept]
+
+    def describe(self, scope: str, key: Key, live: Present[LiveSet]) -> Discovered | None:
+        return None if live.body.type in _SIGNERS_TYPES else super().describe(scope, key, live)
