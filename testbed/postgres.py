@@ -26,6 +26,7 @@ class Postgres(Server):
     """Unless `durable`, commits survive a kill of the server but do not wait for the disk."""
 
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
+    parent_directory = "/tmp" if ROOT else None  # root's TMPDIR may be closed to `nobody`
 
     def __init__(self, *, durable: bool = False) -> None:
         self.programs = conda("postgres", "postgresql>=15")

@@ -59,10 +59,12 @@ class Server(ABC):
 
     stop_signal = signal.SIGTERM
     start_timeout = 90.0
+    parent_directory: str | None = None
 
     def __init__(self) -> None:
         self.port = free_port()
-        self.directory = Path(tempfile.mkdtemp(prefix=f"testbed-{type(self).__name__.lower()}-"))
+        prefix = f"testbed-{type(self).__name__.lower()}-"
+        self.directory = Path(tempfile.mkdtemp(prefix=prefix, dir=self.parent_directory))
         self.process: subprocess.Popen[bytes] | None = None
 
     @abstractmethod
