@@ -1,11 +1,14 @@
 """Writes many changes at once, and halves a refused batch until the culprit stands alone."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 
 from reconciler.providers import BackendError, Change, Done, Outcome, Outdated, Refused, Unknown
 from reconciler.providers.dns.edits import Draft, Edit, Rules
 from reconciler.providers.dns.records import Listing, LiveSet, RecordSet, split_key
 from reconciler.providers.failures import as_outcome
+
+# An edit, and the places in the batch of the changes that it carries out.
+_Work = tuple[Edit, list[int]]
 
 
 class Batch:
@@ -15,7 +18,9 @@ class Batch:
         rules: Rules,
         recall: Callable[[Collection[str]], Awaitable[Listing]],
         commit: Callable[[Sequence[Edit]], Awaitable[Outcome]],
+        commit_size: float,
     ) -> None:
+        self._commit_size = commit_size
         self._changes = changes
         self._rules = rules
         self._recall = recall
@@ -47,14 +52,26 @@ class Batch:
                 if objection := draft.apply(self._changes[at]):
                     self._outcomes[at] = objection
             edit, accepted = draft.edit(), [at for at in indexes if at not in self._outcomes]
-            if edit.added or edit.changed or edit.removed:
+            if edit.size:
                 work.append((edit, accepted))
             else:
                 self._settle(accepted, Done())
-        if work:
-            await self._send(work)
+        for group in self._packed(work):
+            await self._send(group)
 
-    async def _send(self, work: Sequence[tuple[Edit, list[int]]]) -> None:
+    def _packed(self, work: Sequence[_Work]) -> Iterator[list[_Work]]:
+        group: list[_Work] = []
+        total = 0
+        for edit, accepted in work:
+            if group and total + edit.size > self._commit_size:
+                yield group
+                group, total = [], 0
+            group.append((edit, accepted))
+            total += edit.size
+        if group:
+            yield group
+
+    async def _send(self, work: Sequence[_Work]) -> None:
         indexes = [at for _, accepted in work for at in accepted]
         try:
             outcome = await self._commit([edit for edit, _ in work])

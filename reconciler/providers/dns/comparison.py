@@ -61,4 +61,4 @@ def compare(put: Put[RecordSet, LiveSet], wanted: RecordSet) -> Equal | Update:
 def _needs_rewrite(put: Put[RecordSet, LiveSet], live: LiveSet) -> bool:
     """The engine sees one mark for a set, so it misses a single value that has lost its own."""
     marked = put.live is not None and put.live.mark == put.mark
-    return any(entry.flawed or (marked and not entry.claim) for entry in live.entries)
+    return any(e.flawed or (marked and e.markable and not e.claim) for e in live.entries)

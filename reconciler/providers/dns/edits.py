@@ -24,6 +24,10 @@ class Edit:
     """Pairs of old and new, of one type."""
     removed: tuple[Entry, ...]
 
+    @property
+    def size(self) -> int:
+        return len(self.added) + len(self.changed) + len(self.removed)
+
 
 @dataclass(frozen=True, slots=True)
 class Rules:

@@ -1,5 +1,6 @@
 """All that DNS providers have in common. Each adds `read`, `commit` and what it cannot serve."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -49,6 +50,8 @@ class DnsProvider(Provider[RecordSet, LiveSet]):
 
     types: ClassVar[Collection[str]] = ()
     """The record types that are served. Empty for all."""
+    commit_size: ClassVar[float] = math.inf
+    """The most that the sizes of one commit's edits add up to. A larger edit comes alone."""
     proxies: ClassVar[bool] = False
     ttl_per_value: ClassVar[bool] = True
     """False where the backend keeps one TTL for a whole set."""
@@ -162,7 +165,7 @@ class DnsProvider(Provider[RecordSet, LiveSet]):
         self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]
     ) -> Sequence[Outcome]:
         recall, commit = partial(self.recall, scope), partial(self.commit, scope)
-        return await Batch(changes, self._rules, recall, commit).write()
+        return await Batch(changes, self._rules, recall, commit, self.commit_size).write()
 
     def outputs(self, live: Present[LiveSet], wanted: Collection[str]) -> Mapping[str, object]:
         body = live.body

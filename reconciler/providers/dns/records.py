@@ -70,6 +70,8 @@ class Entry(Generic[Ref]):
     """It must be written again, even if all else is equal."""
     ref: Ref | None = None
     """Whatever else the provider needs to change it. None for an entry yet to be written."""
+    markable: bool = True
+    """False if it has no room for a mark."""
 
 
 # The entries of each name that was read. A name that is left out is known to have none.

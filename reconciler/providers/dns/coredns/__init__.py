@@ -1,0 +1,5 @@
+"""Records that CoreDNS's etcd plugin serves, kept through etcd's JSON gateway."""
+
+from reconciler.providers.dns.coredns.provider import CoreDns
+
+__all__ = ["CoreDns"]

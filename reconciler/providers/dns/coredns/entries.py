@@ -1,0 +1,72 @@
+"""The values that the keys of one name add up to."""
+
+from collections.abc import Sequence
+
+from reconciler.providers.dns.coredns.keys import FENCE_KEYS, UNREADABLE, Role, Stored
+from reconciler.providers.dns.records import Entry
+
+Keys = tuple[Stored, ...]
+
+# The words of a value's layout field. They let a read notice that one of its other keys is gone.
+MIRRORED = "mirrored"
+FENCED = "fenced"
+MIRRORED_TYPES = ("CNAME", "TXT")
+
+
+def entries_of(keys: Sequence[Stored], owner: str) -> tuple[Entry[Keys], ...]:
+    """A bare key that repeats a leaf is part of that leaf's entry."""
+    leaves = [key for key in keys if key.role is Role.LEAF]
+    bare = next((key for key in keys if key.role is Role.BARE), None)
+    original = bare and _original_of(bare, leaves)
+    fenced = sum(key.role is Role.FENCE and not key.junk for key in keys) == len(FENCE_KEYS)
+    unserved = None if bare else _next_to_mirror(leaves, owner)
+    entries = []
+    for leaf in leaves:
+        mirror = (bare,) if bare and leaf is original else ()
+        flawed = leaf is unserved or (FENCED in leaf.layout and not fenced) or _spoilt(leaf, mirror)
+        entries.append(_entry((leaf, *mirror), flawed))
+    if bare and not original:
+        entries.append(_entry((bare,), flawed=MIRRORED in bare.layout))
+    return tuple(entries)
+
+
+def _original_of(bare: Stored, leaves: Sequence[Stored]) -> Stored | None:
+    for leaf in leaves:
+        if (leaf.type, leaf.value) == (bare.type, bare.value) and bare.claim in (None, leaf.claim):
+            return leaf
+    for leaf in leaves:
+        if leaf.claim and MIRRORED in leaf.layout:
+            # Whatever was written over our copy is drift, unless it may be a fellow sharer's.
+            fellow = leaf.claim.shared and bare.type == leaf.type
+            if bare.claim == leaf.claim or not (bare.claim or fellow):
+                return leaf
+    return None
+
+
+def _next_to_mirror(leaves: Sequence[Stored], owner: str) -> Stored | None:
+    for leaf in leaves:
+        laid_out = leaf.type in MIRRORED_TYPES and (leaf.our_leaf or leaf.layout)
+        if laid_out and leaf.claim and leaf.claim.mark.owner == owner:
+            return leaf
+    return None
+
+
+def _spoilt(leaf: Stored, mirror: Keys) -> bool:
+    if leaf.our_leaf and not leaf.grouped:
+        return True
+    content = leaf.type, leaf.value, leaf.ttl, leaf.claim
+    return any((copy.type, copy.value, copy.ttl, copy.claim) != content for copy in mirror)
+
+
+def _entry(keys: Keys, flawed: bool) -> Entry[Keys]:
+    first = keys[0]
+    return Entry(
+        first.type,
+        first.value,
+        first.ttl,
+        claim=first.claim if first.type else None,
+        id=f"{first.key}@{first.created}",
+        manager=first.manager,
+        flawed=bool(first.claim) and (flawed or first.value == UNREADABLE),
+        ref=keys,
+    )

@@ -1,0 +1,147 @@
+"""Which name an etcd key belongs to.
+
+`a.example.com` has the bare key `<prefix>/com/example/a`, and leaves below it. A leaf looks just
+like the bare key of a longer name, so ours start with `+`, which no name does.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from reconciler.providers.dns.coredns.etcd import Span, decoded
+from reconciler.providers.dns.coredns.gateway import Json
+from reconciler.providers.dns.coredns.services import (
+    DEFAULT_TTL,
+    LAYOUT,
+    MARK,
+    Service,
+    manager_of,
+    parse,
+    record_in,
+)
+from reconciler.providers.dns.records import Claim
+
+UNREADABLE = "(not a valid record)"
+FENCE_KEYS = ("%0/fence", "%1")
+
+_OUR_LEAF = re.compile(r"\+([A-Z]+)-\d+")
+# As CoreDNS's manual, external-dns and Terraform number their leaves, or no label at all.
+_LEAF_ID = re.compile(r"x?\d+|(?=.*\d)[0-9a-f]{6,}(-[0-9a-f]{4,})*|.*[^a-z0-9_*-].*")
+
+
+class Role(Enum):
+    BARE = auto()
+    LEAF = auto()
+    FENCE = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """One key, decoded."""
+
+    key: str
+    name: str
+    role: Role
+    raw: str
+    """The value in base64, as it came."""
+    revision: str
+    created: str
+    type: str = ""
+    value: str = UNREADABLE
+    ttl: int = DEFAULT_TTL
+    claim: Claim | None = None
+    manager: str = ""
+    layout: str = ""
+    grouped: bool = False
+    """Whether its `group` is its name."""
+    leaks: bool = False
+    """It has a host and no group, so it is part of the answers for the names above."""
+    junk: bool = False
+
+    @property
+    def our_leaf(self) -> bool:
+        return self.key.rpartition("/")[2].startswith("+")
+
+    def service(self) -> Service:
+        return parse(decoded(self.raw)) or {}
+
+
+@dataclass(frozen=True, slots=True)
+class Keyspace:
+    prefix: str
+    zone: str
+
+    def bare(self, name: str) -> str:
+        return "/".join((self.prefix, *reversed(name.split("."))))
+
+    def home(self, name: str, rtype: str) -> str:
+        """Where leaves go. Anywhere else, the apex would answer with every address in the zone."""
+        apex = name == self.zone and rtype in ("A", "AAAA")
+        return self.bare(name) + ("/dns/apex/" if apex else "/")
+
+    def around(self, name: str) -> Span:
+        """The bare key and all below it. Also, unavoidably, siblings such as `<name>-2`."""
+        bare = self.bare(name)
+        return Span(bare, bare + "0")
+
+    def own(self, name: str) -> list[Span]:
+        """All keys of the name, except the leaves that other tools have named."""
+        bare = self.bare(name)
+        spans = [Span(bare, bare + "\0"), Span(bare + "/%", bare + "/,")]
+        return [*spans, self.around(f"apex.dns.{name}")] if name == self.zone else spans
+
+    def ancestors(self, name: str) -> list[str]:
+        """Nearest first, up to the apex."""
+        found = []
+        while name != self.zone and name:
+            found.append(name := name.partition(".")[2])
+        return found
+
+    def decode(self, pair: Json) -> Stored:
+        key, raw = decoded(pair["key"]), pair.get("value", "")
+        service = parse(decoded(raw))
+        labels = key[len(self.prefix) + 1 :].split("/")[::-1]
+        stripped, role = self._place(labels, service or {})
+        name = ".".join(labels[stripped:])
+        if role is not Role.FENCE and name == f"apex.dns.{self.zone}":
+            name, role = self.zone, Role.LEAF
+        place = key, name, role, raw, pair["mod_revision"], pair["create_revision"]
+        ours = _OUR_LEAF.fullmatch(labels[0])
+        if service is None or role is Role.FENCE:
+            return Stored(*place, type=ours[1] if ours else "", junk=service is None)
+        reverse = role is Role.BARE and name.endswith(".arpa") and not service.get(LAYOUT)
+        rtype, value = record_in(service, reverse=reverse)
+        if ours and ours[1] != rtype:
+            rtype, value = ours[1], UNREADABLE
+        group = service.get("group", "")
+        return Stored(
+            *place,
+            rtype,
+            value or UNREADABLE,
+            service.get("ttl") or DEFAULT_TTL,
+            Claim.find(service.get(MARK, "")),
+            manager_of(service),
+            service.get(LAYOUT, ""),
+            grouped=group.removesuffix(".") == name,
+            leaks=not group and bool(service.get("host")),
+        )
+
+    def _place(self, labels: list[str], service: Service) -> tuple[int, Role]:
+        """How many of the key's last segments are no part of its name."""
+        last = labels[0]
+        if last.startswith("+"):
+            return 1, Role.LEAF
+        if last == FENCE_KEYS[1]:
+            return 1, Role.FENCE
+        if "/".join(labels[1::-1]) == FENCE_KEYS[0]:
+            return 2, Role.FENCE
+        depth = len(labels) - self.zone.count(".") - 1
+        group, parent = service.get("group", "").removesuffix("."), ".".join(labels[1:])
+        if depth < 1 or group == f"{last}.{parent}":
+            return 0, Role.BARE
+        if 0 < service.get("targetstrip", 0) <= depth:
+            return service["targetstrip"], Role.LEAF
+        numbered = depth > 1 and labels[-1] != "arpa" and _LEAF_ID.fullmatch(last)
+        if group == parent or numbered or parent == f"apex.dns.{self.zone}":
+            return 1, Role.LEAF
+        return 0, Role.BARE

@@ -1,0 +1,86 @@
+"""The `coredns` provider."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from reconciler.providers import Context, Key, Outcome
+from reconciler.providers.dns.coredns import limits
+from reconciler.providers.dns.coredns.config import CoreDnsConfig
+from reconciler.providers.dns.coredns.etcd import MAX_GUARDS, Etcd
+from reconciler.providers.dns.coredns.gateway import Gateway, Json
+from reconciler.providers.dns.coredns.keys import Keyspace
+from reconciler.providers.dns.coredns.reader import Reader
+from reconciler.providers.dns.coredns.writer import Writer
+from reconciler.providers.dns.edits import Edit
+from reconciler.providers.dns.provider import DnsProvider
+from reconciler.providers.dns.records import Listing, RecordSet
+
+# Past this many events at once, listing the zone is cheaper than decoding them.
+_FLOOD = 1000
+
+
+class CoreDns(DnsProvider):
+    Config = CoreDnsConfig
+    types = limits.TYPES
+    batch_size = MAX_GUARDS
+
+    def __init__(self, config: CoreDnsConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self._tls_files = self._read_tls_files()
+        self._gateway = Gateway(config, context)
+        self._etcd = Etcd(self._gateway)
+        self._keyspaces = {zone: Keyspace(config.prefix, zone) for zone in config.zones}
+        self._readers: dict[str, Reader] = {}
+        self._writers: dict[str, Writer] = {}
+        for zone, keyspace in self._keyspaces.items():
+            self._readers[zone] = Reader(self._etcd, keyspace, context)
+            self._writers[zone] = Writer(self._etcd, self._readers[zone], keyspace, context)
+
+    @classmethod
+    def locators(cls, config: CoreDnsConfig) -> Mapping[str, str]:
+        cluster = ",".join(sorted(set(config.endpoints)))
+        return {zone: f"{cluster} {config.prefix or '/'} {zone}" for zone in config.zones}
+
+    @classmethod
+    def check(cls, record: RecordSet, zone: str) -> None:
+        limits.check(record, zone)
+
+    @classmethod
+    def excludes(cls, one: str, other: str) -> str | None:
+        if "PTR" in (one, other):
+            return "CoreDNS serves a PTR only when it is alone at its name"
+        return super().excludes(one, other)
+
+    def stale(self) -> bool:
+        return self._read_tls_files() != self._tls_files
+
+    async def aclose(self) -> None:
+        await self._gateway.aclose()
+
+    async def read(self, zone: str, names: Collection[str] | None) -> Listing:
+        return await self._readers[zone].read(names)
+
+    async def recall(self, zone: str, names: Collection[str]) -> Listing:
+        if len(names) > self.batch_size:  # A preview, for which the zone may be cheaper to list.
+            return await self.read(zone, names)
+        return await self._writers[zone].recall(names)
+
+    async def commit(self, zone: str, edits: Sequence[Edit]) -> Outcome:
+        return await self._writers[zone].commit(edits)
+
+    async def watch(self, scope: str, wake: Callable[[Collection[Key] | None], None]) -> None:
+        def take(events: list[Json]) -> None:
+            if len(events) > _FLOOD:
+                wake(None)
+            else:
+                wake({key for event in events for key in self._readers[scope].touched_by(event)})
+
+        await self._etcd.watch(self._keyspaces[scope].around(scope), take)
+
+    def _read_tls_files(self) -> dict[Path, bytes]:
+        contents = {}
+        for path in filter(None, (self.config.tls.ca, self.config.tls.cert, self.config.tls.key)):
+            with suppress(OSError):
+                contents[path] = path.read_bytes()
+        return contents
