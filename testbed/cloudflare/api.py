@@ -148,10 +148,7 @@ class Api:
         return {"result": _act(zone, request, route[2])}
 
     def _named(self, zone: Zone, query: Mapping[str, str]) -> bool:
-        names = [None, idna.decode(zone.name)]
-        return query.get("name") in names + [zone.name] * (
-            not self.quirks.finds_zones_by_unicode_only
-        )
+        return query.get("name") in (None, zone.name, idna.decode(zone.name))
 
     def _zone(self, zone_id: str, request: Request) -> Zone:
         zone = self.zones.get(zone_id)

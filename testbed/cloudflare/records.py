@@ -44,7 +44,6 @@ class Quirks:
     chains_errors: bool = False
     """A validation error comes as 1004, with the cause in `error_chain`."""
     deleted_zone_is_400: bool = False
-    finds_zones_by_unicode_only: bool = False
     sends_ratelimit_header: bool = True
 
 

@@ -1,6 +1,9 @@
 import pytest
+from anyio.from_thread import start_blocking_portal
 
+from reconciler.conformance.driver import Driver
 from testbed.cloudflare import CloudflareStandIn
+from testbed.cloudflare.harness import CloudflareHarness
 
 
 @pytest.fixture
@@ -12,3 +15,22 @@ def cloudflare():
 @pytest.fixture
 def zone(cloudflare):
     return cloudflare.add_zone("example.com")
+
+
+@pytest.fixture
+def driver(cloudflare, zone):
+    with start_blocking_portal() as portal:
+        driver = Driver(CloudflareHarness(cloudflare, zone), portal)
+        yield driver
+        driver.close()
+
+
+@pytest.fixture
+def declare(driver, zone):
+    """A resource for the provider, from a name within the zone."""
+
+    def declare(label, rtype="A", *values, **fields):
+        spec = {"name": f"{label}.{zone.name}", "type": rtype, "values": values or ["192.0.2.1"]}
+        return driver.declare(f"{label}-{rtype}", spec=spec | fields)
+
+    return declare

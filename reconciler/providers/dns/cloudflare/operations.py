@@ -1,0 +1,52 @@
+"""Edits as entries of the batch endpoint, which runs deletes, then patches, then posts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from reconciler.providers.dns.cloudflare.comments import with_claim
+from reconciler.providers.dns.cloudflare.content import value_fields
+from reconciler.providers.dns.edits import Edit
+from reconciler.providers.dns.records import Entry
+
+PROXIABLE = ("A", "AAAA", "CNAME")
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    verb: Literal["deletes", "patches", "posts"]
+    fields: dict[str, Any]
+
+
+def operations_for(edits: Sequence[Edit], comment_limit: int) -> list[Operation]:
+    patches = (_patch(e.name, old, new, comment_limit) for e in edits for old, new in e.changed)
+    return [
+        *(Operation("deletes", {"id": old.id}) for edit in edits for old in edit.removed),
+        *(Operation("patches", fields) for fields in patches if fields.keys() != {"id"}),
+        *(Operation("posts", _post(edit.name, new)) for edit in edits for new in edit.added),
+    ]
+
+
+def _post(name: str, new: Entry[str]) -> dict[str, Any]:
+    return {**_answer(name, new), **_serving(new), "comment": str(new.claim)}
+
+
+def _patch(name: str, old: Entry[str], new: Entry[str], comment_limit: int) -> dict[str, Any]:
+    """Only what differs, so tags and settings stay, and an adoption changes no answer."""
+    fields: dict[str, Any] = {"id": old.id}
+    if old.value != new.value:
+        fields |= _answer(name, new)
+    if (old.ttl, old.proxied) != (new.ttl, new.proxied):
+        fields |= _serving(new)
+    before = old.ref or ""
+    if (comment := with_claim(before, new.claim, comment_limit)) != before:
+        fields["comment"] = comment
+    return fields
+
+
+def _answer(name: str, entry: Entry[str]) -> dict[str, Any]:
+    return {"name": name, "type": entry.type, **value_fields(entry.type, entry.value)}
+
+
+def _serving(entry: Entry[str]) -> dict[str, Any]:
+    return {"ttl": entry.ttl, **({"proxied": entry.proxied} if entry.type in PROXIABLE else {})}
