@@ -32,6 +32,8 @@ class Present(Generic[Live]):
     """As `Target.needs`. It orders the deletion of objects that are found by their mark alone."""
     memo: Mapping[str, str] = field(default_factory=dict)
     """Merged into the stored memo. Never a secret."""
+    markable: bool = True
+    """False where there is no room for a mark. The recorded ids are then the only proof."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,6 +92,11 @@ class Provider(ABC, Generic[Wanted, Live]):
         return pointer
 
     @classmethod
+    def has_output(cls, kind: str, field: str) -> bool:
+        """Whether `fromOutput` may ask a resource of this kind for this field."""
+        return True
+
+    @classmethod
     def clash(cls, one: Key, other: Key) -> str | None:
         """Why two different fixed keys of one family cannot both exist."""
         return None

@@ -4,6 +4,8 @@ from reconciler.model.change import InDoubt, Refused
 from reconciler.model.errors import BackendError
 from reconciler.model.observation import Unknown
 
+_LASTING = ("Unauthorized", "Forbidden", "BadCredentials")
+
 
 def as_unknown(error: BaseException) -> Unknown:
     while isinstance(error, BaseExceptionGroup):
@@ -15,5 +17,5 @@ def as_unknown(error: BaseException) -> Unknown:
 
 def as_outcome(error: BaseException) -> Refused | InDoubt:
     if isinstance(error, BackendError) and not error.sent:
-        return Refused(error.reason, str(error), transient=True)
+        return Refused(error.reason, str(error), transient=error.reason not in _LASTING)
     return InDoubt(as_unknown(error).message)

@@ -1,16 +1,16 @@
 """Providers load by entry point, on first use, so a DNS user never imports Kubernetes code."""
 
+from collections.abc import Callable, Mapping
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 
 from reconciler.providers.contract import Provider
 
 
 @cache
-def installed() -> dict[str, EntryPoint]:
-    return {point.name: point for point in entry_points(group="reconciler.providers")}
+def installed() -> Mapping[str, Callable[[], type[Provider]]]:
+    return {point.name: point.load for point in entry_points(group="reconciler.providers")}
 
 
 def load_provider(name: str) -> type[Provider]:
-    provider: type[Provider] = installed()[name].load()
-    return provider
+    return installed()[name]()

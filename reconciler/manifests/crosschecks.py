@@ -1,0 +1,128 @@
+"""What can only be wrong between documents: two claims, unknown dependencies, cycles."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations
+
+from reconciler.manifests.revision import Backend, Manifest, Revision
+from reconciler.manifests.validation import FieldPath, dotted, suggestion
+from reconciler.model.address import Address, kind_of
+from reconciler.model.errors import Problem
+
+# Suggestions cost a comparison with every name.
+_MOST_TO_SUGGEST_FROM = 2000
+
+
+def place_of(declaration: Backend | Manifest) -> str:
+    return f"{declaration.document.file}:{declaration.document.line}"
+
+
+def crosscheck(revision: Revision, broken: Collection[Address]) -> Iterator[Problem]:
+    """`broken` are addresses with errors of their own. Naming them is no further error."""
+    yield from _shared_scopes(revision.backends.values())
+    yield from _contested_keys(revision.resources.values())
+    yield from _contested_aliases(revision)
+    yield from _dependencies(revision, broken)
+    yield from _cycles(revision)
+
+
+def _problem(declaration: Backend | Manifest, path: FieldPath, message: str) -> Problem:
+    return declaration.document.problem(path, f"{dotted(path)}: {message}")
+
+
+def _shared_scopes(backends: Iterable[Backend]) -> Iterator[Problem]:
+    claims: dict[tuple[str, str, str], Backend] = {}
+    for backend in backends:
+        for name, locator in backend.locators.items():
+            first = claims.setdefault((backend.provider_name, name, locator), backend)
+            if first is not backend:
+                message = f"Backend {first.name} ({place_of(first)}) already leads to {locator}"
+                yield _problem(backend, ("spec",), message + "; use one Backend for it")
+
+
+def _contested_keys(manifests: Iterable[Manifest]) -> Iterator[Problem]:
+    claims: dict[tuple[str, str, str], Manifest] = {}
+    families: dict[tuple[str, str, str], list[tuple[str, Manifest]]] = defaultdict(list)
+    for manifest in manifests:
+        backend = manifest.backend.name
+        places = [manifest.place] if manifest.place else []
+        for target in manifest.targets:
+            if name := target.key or target.family:
+                places.append((target.scope, name))
+            if target.key and target.family:
+                families[backend, target.scope, target.family].append((target.key, manifest))
+        for scope, name in places:
+            first = claims.setdefault((backend, scope, name), manifest)
+            if first is not manifest:
+                message = f"{name} is also declared by {first.address} ({place_of(first)})"
+                yield _problem(manifest, ("spec",), message)
+    for members in families.values():
+        if len(members) > 1:
+            yield from _clashes(list(dict(members).items()))
+
+
+def _clashes(members: Sequence[tuple[str, Manifest]]) -> Iterator[Problem]:
+    for (one, first), (other, second) in combinations(members, 2):
+        if cause := first.backend.provider.clash(one, other):
+            message = f"cannot exist beside {first.address} ({place_of(first)}): {cause}"
+            yield _problem(second, ("spec",), message)
+
+
+def _contested_aliases(revision: Revision) -> Iterator[Problem]:
+    for manifest in revision.resources.values():
+        for index, alias in enumerate(manifest.aliases):
+            claimant = revision.resources[revision.aliases[alias]]
+            if declared := revision.resources.get(alias):
+                message = (
+                    f"{alias} is still declared ({place_of(declared)}); an alias is a former name"
+                )
+            elif claimant is not manifest:
+                message = f"{alias} is also an alias of {claimant.address} ({place_of(claimant)})"
+            elif alias.count(f"{kind_of(alias)}/") > 1:
+                message = f"an alias is a name, not an address; write {alias.split('/', 2)[2]}"
+            else:
+                continue
+            yield _problem(manifest, ("aliases", index), message)
+
+
+def _dependencies(revision: Revision, broken: Collection[Address]) -> Iterator[Problem]:
+    known = revision.resources if len(revision.resources) <= _MOST_TO_SUGGEST_FROM else ()
+    declarations: list[Backend | Manifest] = [*revision.backends.values()]
+    declarations += (manifest for manifest in revision.resources.values() if manifest.depends_on)
+    for declaration in declarations:
+        uses: list[tuple[FieldPath, Address, str]] = [
+            (("spec", *reference.path), reference.name, reference.field)
+            for reference in declaration.references
+            if not reference.secret
+        ]
+        listed = declaration.document.tree.get("dependsOn") or ()
+        uses += ((("dependsOn", index), address, "") for index, address in enumerate(listed))
+        for path, address, field in uses:
+            other = revision.manifest_of(address)
+            if other is None and address not in broken:
+                renamed = revision.aliases.get(address)
+                hint = f"; it is {renamed} now" if renamed else suggestion(address, known)
+                yield _problem(declaration, path, f"{address} is not declared{hint}")
+            elif other and field and not other.backend.provider.has_output(kind_of(address), field):
+                yield _problem(declaration, path, f"{address} has no output {field!r}")
+
+
+def _cycles(revision: Revision) -> Iterator[Problem]:
+    graph: dict[Address, list[Address]] = {}
+    for manifest in revision.resources.values():
+        if manifest.depends_on or manifest.backend.references:
+            inherited = (r.name for r in manifest.backend.references if not r.secret)
+            others = map(revision.manifest_of, (*manifest.depends_on, *inherited))
+            graph[manifest.address] = [other.address for other in others if other]
+    # Each round costs the whole graph, and the first few cycles are enough to go on with.
+    for _ in range(20):
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            message = f"dependency cycle: {' -> '.join(cycle)}"
+            yield revision.resources[cycle[0]].document.problem(("dependsOn",), message)
+            del graph[cycle[0]]
+        else:
+            return

@@ -1,0 +1,73 @@
+"""The fields that every document has, whatever its provider."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from reconciler.providers.fields import Duration, Fields
+
+API_VERSION = "reconciler/v1"
+BACKEND = "Backend"
+
+
+def _name(text: str) -> str:
+    if not text.isprintable() or not set(text).isdisjoint(" #[]"):
+        raise ValueError("a name cannot hold white space, #, [ or ]")
+    return text
+
+
+def _address(text: str) -> str:
+    kind, _, name = text.partition("/")
+    if not (kind and name):
+        raise ValueError(f"{text!r} is not an address; write it as Kind/name")
+    return _name(text)
+
+
+def _pointer(text: str) -> str:
+    if not text.startswith("/"):
+        raise ValueError(f"{text!r} is not a JSON Pointer; write it as /{text.replace('.', '/')}")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_name)]
+AddressText = Annotated[str, Field(max_length=1000), AfterValidator(_address)]
+
+
+class LifecycleFields(Fields):
+    adopt: Literal["never", "ifIdentical", "always"] | None = None
+    on_remove: Literal["delete", "keep"] | None = None
+    protect: bool | None = None
+    mode: Literal["enforce", "observe"] | None = None
+    ignore: tuple[Annotated[str, AfterValidator(_pointer)], ...] | None = None
+
+
+class BackendEnvelope(Fields):
+    api_version: Literal["reconciler/v1"]
+    kind: str
+    name: Name
+    lifecycle: LifecycleFields | None = None
+    spec: dict[str, Any]
+
+
+class ResourceEnvelope(BackendEnvelope):
+    backend: Name | None = None
+    depends_on: tuple[AddressText, ...] | None = None
+    aliases: tuple[Name, ...] | None = None
+
+
+class CommonBackendFields(Fields):
+    provider: str
+    timeout: Duration = 10.0
+    interval: Duration | None = None
+    on_new_identity: Literal["hold", "follow"] = "hold"
+
+
+class OutputFields(Fields):
+    resource: AddressText
+    field: Annotated[str, Field(min_length=1)]
+
+
+class ReferenceFields(Fields):
+    from_env: Annotated[str, Field(pattern=r"^[^=\s\x00]+$")] = ""
+    from_file: Annotated[str, Field(pattern=r"^[^\x00]+$")] = ""
+    from_output: OutputFields | None = None

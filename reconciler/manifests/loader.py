@@ -1,0 +1,206 @@
+"""Loads a whole revision, with all of its errors at once, reusing what has not changed."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from typing import TypeVar
+
+from reconciler.documents import Document, read_documents
+from reconciler.manifests.crosschecks import crosscheck, place_of
+from reconciler.manifests.declarations import (
+    ProviderLoaders,
+    origin_of,
+    parse_backend,
+    parse_resource,
+)
+from reconciler.manifests.envelope import BACKEND
+from reconciler.manifests.named import NamedPaths
+from reconciler.manifests.revision import Backend, Manifest, Revision
+from reconciler.manifests.sources import Source, Sources, stamp
+from reconciler.manifests.validation import FieldErrors, dotted
+from reconciler.model.address import Address
+from reconciler.model.digest import digest
+from reconciler.model.errors import ManifestError, Problem
+from reconciler.providers.registry import installed
+
+Parsed = TypeVar("Parsed")
+
+
+@dataclass(slots=True)
+class _File:
+    """What one content of one file gave."""
+
+    source: Source
+    content: str
+    blank: bool
+    unreadable: list[Problem] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    backends: list[Backend] = field(default_factory=list)
+    backend_problems: list[Problem] = field(default_factory=list)
+    resources: list[Manifest] = field(default_factory=list)
+    resource_problems: list[Problem] = field(default_factory=list)
+    parsed_for: Mapping[str, Backend] | None = None
+    named: set[Path] = field(default_factory=set)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return self.unreadable + self.backend_problems + self.resource_problems
+
+
+class Loader:
+    def __init__(self, roots: Sequence[str], providers: ProviderLoaders | None = None) -> None:
+        self._sources = Sources(roots)
+        self._providers = providers or installed()
+        self._files: dict[tuple[Path, str], _File] = {}
+        self._named: set[Path] = set()
+
+    def fingerprint(self) -> object:
+        """Differs when loading again could give another result."""
+        return self._sources.list(), {path: stamp(path) for path in self._named}
+
+    def load(self) -> Revision:
+        """Raises `ManifestError`."""
+        sources = self._sources.read()
+        unique = {source.real: source for source in reversed(sources)}
+        files = [self._file(source) for source in sources if unique[source.real] is source]
+        self._files = {(file.source.path, file.content): file for file in files}
+
+        # Which files are manifests depends on what the manifests name, so parse before choosing.
+        self._parse_resources(files)
+        self._named = {path for file in files for path in file.named}
+        if self._named:
+            named = NamedPaths(self._named)
+            files = [f for f in files if _declares(f) or not named.cover(f.source.path)]
+        problems = [problem for file in files for problem in file.problems]
+        problems += self._empty_roots(sources, files)
+        revision = _assemble(files, problems)
+        if problems:
+            raise ManifestError(problems)
+        return revision
+
+    def _file(self, source: Source) -> _File:
+        content = source.fault or sha256(source.data).hexdigest()
+        if cached := self._files.get((source.path, content)):
+            cached.source = source
+            return cached
+        file = _File(source, content, blank=not source.data.strip(b"\xef\xbb\xbf \t\r\n"))
+        try:
+            file.documents = read_documents(
+                source.data, os.fsencode(source.path).decode(errors="replace")
+            )
+        except ManifestError as error:
+            file.unreadable = error.problems
+        if source.fault:
+            file.unreadable = [source.problem(source.fault)]
+        origin = origin_of(source.path)
+        file.backends, file.backend_problems = _parse_each(
+            filter(_is_backend, file.documents),
+            lambda document: parse_backend(document, origin, self._providers),
+        )
+        file.named = origin.named
+        return file
+
+    def _parse_resources(self, files: Sequence[_File]) -> None:
+        backends = {backend.name: backend for file in files for backend in file.backends}
+        for file in files:
+            if file.parsed_for != backends or file.resource_problems:
+                _parse_file(file, backends)
+
+    def _empty_roots(self, sources: Sequence[Source], files: Sequence[_File]) -> list[Problem]:
+        filled = {file.source.real for file in files if file.documents or file.unreadable}
+        roots = {source.root for source in sources if source.real in filled}
+        return [
+            Problem("<stdin>" if root == "-" else root, 0, "holds no manifest")
+            for root in self._sources.roots
+            if root not in roots
+        ]
+
+
+def _parse_file(file: _File, backends: Mapping[str, Backend]) -> None:
+    origin = origin_of(file.source.path)
+    name = os.fsencode(file.source.name).decode(errors="replace")
+    file.resources, file.resource_problems = _parse_each(
+        (document for document in file.documents if not _is_backend(document)),
+        lambda document: parse_resource(document, name, origin, backends),
+    )
+    file.named |= origin.named
+    file.parsed_for = backends
+
+
+def _declares(file: _File) -> bool:
+    """A file of manifests stays one, even where a bundle's glob happens to match it."""
+    return bool(file.backends or file.resources)
+
+
+def _is_backend(document: Document) -> bool:
+    tree = document.tree
+    return isinstance(tree, dict) and tree.get("kind") == BACKEND and "metadata" not in tree
+
+
+def _parse_each(
+    documents: Iterable[Document], parse: Callable[[Document], Parsed]
+) -> tuple[list[Parsed], list[Problem]]:
+    parsed, problems = [], []
+    for document in documents:
+        try:
+            parsed.append(parse(document))
+        except FieldErrors as error:
+            for path, message in error.faults:
+                problems.append(
+                    document.problem(path, f"{dotted(path)}: {message}" if path else message)
+                )
+    return parsed, problems
+
+
+def _assemble(files: Sequence[_File], problems: list[Problem]) -> Revision:
+    backends: dict[str, Backend] = {}
+    resources: dict[Address, Manifest] = {}
+    aliases: dict[Address, Address] = {}
+    wanted: dict[Address, set[str]] = defaultdict(set)
+    for file in files:
+        for backend in file.backends:
+            _once(backends.setdefault(backend.name, backend), backend, problems)
+        for manifest in file.resources:
+            if _once(resources.setdefault(manifest.address, manifest), manifest, problems):
+                for alias in manifest.aliases:
+                    aliases.setdefault(alias, manifest.address)
+    declarations: list[Backend | Manifest] = [*backends.values(), *resources.values()]
+    for declaration in declarations:
+        for reference in declaration.references:
+            if not reference.secret:
+                wanted[reference.name].add(reference.field)
+    revision = Revision(
+        backends=backends,
+        resources=resources,
+        aliases=aliases,
+        wanted={address: tuple(sorted(fields)) for address, fields in wanted.items()},
+        blank=frozenset(file.source.name for file in files if file.blank),
+        digest=digest(*sorted(file.content for file in files)),
+    )
+    if any(file.unreadable or file.backend_problems for file in files):
+        # Whatever is missing may be in the part that could not be read.
+        problems[:] = [problem for problem in problems if not _is_echo(problem)]
+    found = crosscheck(revision, _broken(files))
+    unreadable = any(file.unreadable for file in files)
+    problems += (p for p in found if not (unreadable and " is not declared" in p.message))
+    return revision
+
+
+def _is_echo(problem: Problem) -> bool:
+    return problem.message.startswith(("backend: no Backend is", "kind: no declared Backend"))
+
+
+def _broken(files: Sequence[_File]) -> set[Address]:
+    trees = (d.tree for file in files if file.resource_problems for d in file.documents)
+    return {f"{tree.get('kind')}/{tree.get('name')}" for tree in trees if isinstance(tree, dict)}
+
+
+def _once(first: Backend | Manifest, again: Backend | Manifest, problems: list[Problem]) -> bool:
+    if first is not again:
+        name = first.address if isinstance(first, Manifest) else f"Backend {first.name}"
+        message = f"name: {name} is already declared at {place_of(first)}"
+        problems.append(again.document.problem(("name",), message))
+    return first is again

@@ -1,0 +1,68 @@
+"""One valid version of all the manifests."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from reconciler.documents import Document
+from reconciler.manifests.references import Reference
+from reconciler.model.address import Address, Key, whole_of
+from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.target import Target
+from reconciler.providers.contract import Provider
+from reconciler.providers.fields import Fields
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    name: str
+    provider_name: str
+    provider: type[Provider]
+    placement: Fields
+    spec: Mapping[str, Any]
+    """As written, so it can hold a password."""
+    references: tuple[Reference, ...]
+    directory: Path
+    lifecycle: Lifecycle
+    locators: Mapping[str, str]
+    document: Document = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    address: Address
+    backend: Backend
+    spec: Mapping[str, Any]
+    references: tuple[Reference, ...]
+    targets: tuple[Target, ...]
+    """Empty while there are references."""
+    place: tuple[str, Key] | None
+    lifecycle: Lifecycle
+    depends_on: tuple[Address, ...]
+    aliases: tuple[Address, ...]
+    source: str
+    directory: Path
+    document: Document = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    backends: Mapping[str, Backend]
+    resources: Mapping[Address, Manifest] = field(default_factory=dict)
+    aliases: Mapping[Address, Address] = field(default_factory=dict)
+    wanted: Mapping[Address, tuple[str, ...]] = field(default_factory=dict)
+    """The outputs that are referred to."""
+    blank: frozenset[str] = frozenset()
+    """Files with nothing in them. They were more likely cut short than emptied on purpose."""
+    digest: str = ""
+
+    def manifest_of(self, address: Address) -> Manifest | None:
+        """The manifest that declares an address, itself or as a member of its bundle."""
+        if manifest := self.resources.get(whole_of(address)):
+            return manifest
+        kind, _, name = address.partition("/")
+        while kind.endswith("Object") and (name := name.rpartition("/")[0]):
+            if bundle := self.resources.get(f"{kind.removesuffix('Object')}Bundle/{name}"):
+                return bundle
+        return None

@@ -1,0 +1,146 @@
+"""Finds and reads the files behind `-f`, as one consistent set."""
+
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from reconciler.documents import MAX_FILE_BYTES
+from reconciler.model.errors import Problem
+
+SUFFIXES = (".yaml", ".yml", ".json")
+IGNORE_FILE = ".reconcilerignore"
+_READ_ATTEMPTS = 5
+
+Stamp = tuple[int, ...]
+Ignores = tuple[Callable[[str], bool], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    root: str
+    """The `-f` argument that it was found under."""
+    name: str
+    """Relative to that root, so it is the same from any working directory and any checkout."""
+    path: Path
+    """As the user sees it. Paths in the manifest are relative to this."""
+    real: Path
+    stamp: Stamp = ()
+    fault: str = ""
+    data: bytes = field(default=b"", compare=False)
+
+    def problem(self, message: str) -> Problem:
+        return Problem(str(self.path), 0, message)
+
+
+def stamp(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return ()
+    return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class Sources:
+    def __init__(self, roots: Sequence[str]) -> None:
+        self.roots = list(dict.fromkeys(roots))
+        self._streams: dict[str, bytes] = {}
+
+    def list(self) -> list[Source]:
+        return [source for root in self.roots for source in self._list_root(root)]
+
+    def read(self) -> Sequence[Source]:
+        """Reads again if anything changed meanwhile, so that two revisions are never mixed."""
+        listing = self.list()
+        for _ in range(_READ_ATTEMPTS):
+            sources = [self._read(source) for source in listing]
+            before, listing = listing, self.list()
+            if before == listing:
+                return sources
+        return [
+            _faulty(root, Path(root), "it keeps changing while it is read") for root in self.roots
+        ]
+
+    def _list_root(self, root: str) -> Iterable[Source]:
+        path = Path(root)
+        if root == "-":
+            return [Source(root, "-", Path("<stdin>"), path)]
+        try:
+            mode = path.stat().st_mode
+        except OSError as error:
+            return [_faulty(root, path, f"cannot be read: {error.strerror}")]
+        if stat.S_ISDIR(mode):
+            return _walk(root, "", path.resolve(), (), ())
+        if not stat.S_ISREG(mode):
+            return [Source(root, "-", path, path)]
+        return [Source(root, path.name, path, path.resolve(), stamp(path))]
+
+    def _read(self, source: Source) -> Source:
+        if source.fault:
+            return source
+        try:
+            if source.name != "-":
+                data = _head(source.real)
+            elif source.root in self._streams:
+                data = self._streams[source.root]
+            elif source.root == "-":
+                data = self._streams["-"] = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+            else:
+                data = self._streams[source.root] = _head(source.real)
+        except OSError as error:
+            return _faulty(source.root, source.path, f"cannot be read: {error.strerror}")
+        return Source(source.root, source.name, source.path, source.real, source.stamp, "", data)
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES + 1)
+
+
+def _faulty(root: str, path: Path, fault: str) -> Source:
+    return Source(root, path.name, path, path, fault=fault)
+
+
+def _walk(
+    root: str, prefix: str, real: Path, above: tuple[Path, ...], ignores: Ignores
+) -> Iterator[Source]:
+    """Links are resolved once on the way down, so one that is swapped meanwhile does no harm."""
+    if real in above:
+        return
+    above = (*above, real)
+    try:
+        # A mounted ConfigMap: every visible name leads through this one link.
+        if (real / "..data").is_dir():
+            real = (real / "..data").resolve()
+        entries = sorted(os.scandir(real), key=lambda entry: entry.name)
+        if any(entry.name == IGNORE_FILE for entry in entries):
+            ignores = (*ignores, _ignorer(real / IGNORE_FILE, prefix))
+    except (OSError, ValueError) as error:
+        yield _faulty(root, Path(root, prefix), f"cannot be read: {error}")
+        return
+    for entry in entries:
+        name = prefix + entry.name
+        if entry.name.startswith("."):
+            continue
+        target = Path(os.path.realpath(entry) if entry.is_symlink() else entry)
+        directory = os.path.isdir(target)  # noqa: PTH112 - unlike Path's, it never raises
+        if any(ignored(name + "/" * directory) for ignored in ignores):
+            continue
+        if directory:
+            yield from _walk(root, name + "/", target, above, ignores)
+        elif entry.is_symlink() and not stamp(target):
+            # It may have been a whole directory of manifests.
+            yield _faulty(root, Path(root, name), "is a link that leads nowhere")
+        elif name.lower().endswith(SUFFIXES):
+            regular = os.path.isfile(target)  # noqa: PTH113
+            fault = "" if regular else "cannot be read as a regular file"
+            yield Source(root, name, Path(root, name), target, stamp(target), fault)
+
+
+def _ignorer(file: Path, prefix: str) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec
+
+    patterns = GitIgnoreSpec.from_lines(file.read_text("utf-8-sig").splitlines())
+    return lambda name: patterns.match_file(name.removeprefix(prefix))

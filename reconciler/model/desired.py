@@ -1,0 +1,48 @@
+"""Desired state has three values too: Declared, Unresolved, and undeclared (None).
+
+Only what is undeclared is pruned.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from reconciler.model.address import Address, Key
+from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.status import Status
+from reconciler.model.target import Target
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    address: Address
+    target: Target
+    lifecycle: Lifecycle
+    digest: str
+    """Of the spec without its secrets. Approvals are bound to it."""
+    fingerprint: str
+    """Of the whole spec. With secrets it is salted, and means nothing to another process."""
+    source: str = ""
+    parent: Address = ""
+    """The bundle, or the resource of which this is a part."""
+    aliases: tuple[Address, ...] = ()
+    depends_on: tuple[Address, ...] = ()
+    secret_fields: tuple[str, ...] = ()
+    wanted: tuple[str, ...] = ()
+    """The outputs that others refer to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unresolved:
+    address: Address
+    status: Status
+    reason: str
+    message: str
+    lifecycle: Lifecycle
+    parent: Address = ""
+    aliases: tuple[Address, ...] = ()
+    place: tuple[str, Key] | None = None
+    """The scope's name and the key, where they can be told all the same."""
+    awaits: tuple[Address, ...] = ()
+
+
+Resource: TypeAlias = Declared | Unresolved

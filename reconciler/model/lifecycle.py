@@ -1,0 +1,15 @@
+"""What may be done to a resource's object."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Lifecycle:
+    adopt: Literal["never", "ifIdentical", "always"] = "ifIdentical"
+    on_remove: Literal["delete", "keep"] | None = None
+    """None deletes what was created and keeps what was adopted."""
+    protect: bool | None = None
+    """None, in a manifest, protects the kinds that hold data."""
+    mode: Literal["enforce", "observe"] = "enforce"
+    ignore: tuple[str, ...] = ()

@@ -1,0 +1,201 @@
+"""What is stored for one owner. These classes are the format of the database and of exports.
+
+A new field needs a default, so that what earlier releases stored still opens.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from reconciler.model.address import Address, Key, selects
+from reconciler.model.assessment import Difference
+from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.status import Action, Status
+
+# A physical object: the id of its scope, and its key.
+Ref: TypeAlias = tuple[str, Key]
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """A place that holds objects. It outlives the name and the credentials of its Backend."""
+
+    id: str
+    provider: str
+    name: str
+    backend: str
+    locator: str
+    identity: str | None = None
+    abandoned: bool = False
+    """Its Backend was accepted as another place."""
+    suspect: str = ""
+    """The other place that its Backend was last seen to be."""
+    accepted: str = ""
+    """The `suspect` that the operator accepted, or `*` for whichever is seen next."""
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    """A write that was about to be sent, and whose outcome is not recorded."""
+
+    action: Action
+    handle: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A write that may still land."""
+
+    action: Action
+    until: float
+    sole: bool
+    """No other write can have had the same effect, so seeing the effect ends the doubt."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Our claim on an object that exists or may exist. It holds all it takes to delete it."""
+
+    scope: str
+    key: Key
+    address: Address
+    lifecycle: Lifecycle = field(default_factory=Lifecycle)
+    current: bool = True
+    generated: bool = False
+    adopted: bool = False
+    seen: bool = False
+    born: float = 0
+    ids: tuple[str, ...] = ()
+    memo: Mapping[str, str] = field(default_factory=dict)
+    family: str = ""
+    parent: Address = ""
+    source: str = ""
+    uses: tuple[Ref, ...] = ()
+    """Objects that are not deleted before this one."""
+    secret_fields: tuple[str, ...] = ()
+    digest: str = ""
+    """Of the spec to which it was last equal."""
+    verified: str = ""
+    """Of that spec and the live version together. While it holds, nothing is assessed."""
+    intent: Intent | None = None
+    doubt: Doubt | None = None
+    doomed_since: float | None = None
+    latched: bool = False
+    """It was part of a mass delete."""
+    approval: str = ""
+
+    @property
+    def ref(self) -> Ref:
+        return (self.scope, self.key)
+
+
+def retired_id(ref: Ref) -> str:
+    return f"@{ref[0]}/{ref[1]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """The latest observation of a resource, or of an object that is no longer declared."""
+
+    address: Address
+    backend: str
+    status: Status
+    scope: str = ""
+    key: Key | None = None
+    retired: bool = False
+    parent: Address = ""
+    observed: Literal["present", "absent", "unknown"] = "unknown"
+    action: Action = Action.NONE
+    reason: str = ""
+    message: str = ""
+    diff: tuple[Difference, ...] = ()
+    outputs: Mapping[str, Any] = field(default_factory=dict)
+    hold: str = ""
+    """What an approval of the held action has to be."""
+    was_synced: bool = False
+    """For Unknown: it was Synced when last seen."""
+    since: float = field(default=0, compare=False)
+
+    @property
+    def id(self) -> str:
+        return retired_id((self.scope, self.key or "")) if self.retired else self.address
+
+
+@dataclass(frozen=True, slots=True)
+class BackendState:
+    name: str
+    provider: str
+    up: bool = False
+    message: str = ""
+    scopes: Mapping[str, str] = field(default_factory=dict)
+    """The id of each scope, by name."""
+    observed_at: float | None = None
+    strays: tuple[Key, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    selectors: tuple[str, ...]
+    until: float
+    exempt: tuple[str, ...] = ()
+    """Selectors that were resumed since."""
+
+    def covers(self, address: Address, parent: Address, now: float) -> bool:
+        resumed = bool(self.exempt) and selects(self.exempt, address, parent)
+        return now < self.until and not resumed and selects(self.selectors, address, parent)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    at: float
+    address: Address
+    backend: str
+    event: str
+    message: str = ""
+    parent: Address = ""
+
+
+@dataclass(slots=True)
+class State:
+    scopes: dict[str, Scope] = field(default_factory=dict)
+    rows: dict[Ref, Row] = field(default_factory=dict)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    backends: dict[str, BackendState] = field(default_factory=dict)
+    pauses: tuple[Pause, ...] = ()
+
+    def copy(self) -> "State":
+        return State(
+            self.scopes.copy(),
+            self.rows.copy(),
+            self.entries.copy(),
+            self.backends.copy(),
+            self.pauses,
+        )
+
+
+@dataclass(slots=True)
+class Edits:
+    """What one transaction changes. None deletes."""
+
+    scopes: dict[str, Scope | None] = field(default_factory=dict)
+    rows: dict[Ref, Row | None] = field(default_factory=dict)
+    entries: dict[str, Entry | None] = field(default_factory=dict)
+    backends: dict[str, BackendState | None] = field(default_factory=dict)
+    pauses: tuple[Pause, ...] | None = None
+    events: list[Event] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        changed = self.scopes or self.rows or self.entries or self.backends or self.events
+        return bool(changed) or self.pauses is not None
+
+    def then(self, later: "Edits") -> "Edits":
+        return Edits(
+            self.scopes | later.scopes,
+            self.rows | later.rows,
+            self.entries | later.entries,
+            self.backends | later.backends,
+            self.pauses if later.pauses is None else later.pauses,
+            self.events + later.events,
+        )

@@ -1,0 +1,35 @@
+"""Pieces of a verdict that declared and undeclared objects share."""
+
+from dataclasses import replace
+
+from reconciler.model.digest import digest
+from reconciler.model.observation import Present, Unknown
+from reconciler.model.state import Entry, Row
+from reconciler.model.status import Status
+from reconciler.planning.verdict import Verdict
+
+BACKEND_CHANGED = "BackendChanged"
+DUPLICATE_SCOPE = "DuplicateScope"
+WAITING = "WaitingForDependency"
+_STATUSES = {
+    BACKEND_CHANGED: Status.HELD,
+    DUPLICATE_SCOPE: Status.CONFLICT,
+    WAITING: Status.PENDING,
+}
+
+
+def status_of(unknown: Unknown) -> Status:
+    """The backend may answer well and still not be trusted. That is not an outage."""
+    return _STATUSES.get(unknown.reason, Status.UNKNOWN)
+
+
+def destruction(row: Row, live: Present, successor_digest: str, hazard: str = "") -> str:
+    """What an approval is bound to: this very object, and the spec that takes its place."""
+    return digest(row.scope, row.key, *live.ids, successor_digest, hazard)
+
+
+def polled(verdict: Verdict, previous: Entry | None, now: float) -> Verdict:
+    """Look again soon, and less often the longer it has taken."""
+    assert verdict.entry is not None
+    waited = now - previous.since if previous and previous.reason == verdict.entry.reason else 0
+    return replace(verdict, wake_at=now + min(max(waited / 8, 0.25), 30), hopeful=True)

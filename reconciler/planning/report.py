@@ -1,0 +1,164 @@
+"""Stored state as users see it: one entry per resource, and an exit code for the whole."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from reconciler.model.address import PART, Address, selects, whole_of
+from reconciler.model.clock import timestamp
+from reconciler.model.state import BackendState, Entry, Row, Scope, State
+from reconciler.model.status import Action, Status
+from reconciler.planning.undeclared import IN_DOUBT
+
+# Worst first.
+SEVERITY = (
+    Status.UNKNOWN,
+    Status.FAILED,
+    Status.CONFLICT,
+    Status.HELD,
+    Status.DRIFTED,
+    Status.PENDING,
+    Status.DELETING,
+    Status.SYNCED,
+)
+REPLACED = "BackendReplaced"
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    entries: Sequence[Entry]
+    backends: Sequence[BackendState]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "resources": [entry_json(entry) for entry in self.entries],
+            "backends": [_backend_json(backend) for backend in self.backends],
+        }
+
+    def exit_code(self, *, preview: bool) -> int:
+        # What was left behind in a place that the operator gave up must not fail every later run.
+        entries = [entry for entry in self.entries if entry.reason != REPLACED]
+        statuses = {entry.status for entry in entries}
+        if Status.UNKNOWN in statuses or not all(backend.up for backend in self.backends):
+            return 4
+        if statuses & {Status.FAILED, Status.CONFLICT, Status.HELD}:
+            return 1
+        if any(map(_unfinished, entries)):
+            return 3 if preview else 1
+        return 0
+
+
+def _unfinished(entry: Entry) -> bool:
+    only_observed = entry.status is Status.DRIFTED and entry.reason in ("Missing", "Changed")
+    if only_observed and entry.action is Action.NONE:
+        return False
+    return entry.status is not Status.SYNCED and entry.reason != IN_DOUBT
+
+
+def entries_of(state: State) -> list[Entry]:
+    """The stored entries, and one for each row in a place that no Backend leads to any more."""
+    bound = {scope for backend in state.backends.values() for scope in backend.scopes.values()}
+    entries = [e for e in list(state.entries.values()) if not e.retired or e.scope in bound]
+    if not bound.issuperset(state.scopes):
+        rows = (row for row in list(state.rows.values()) if row.scope not in bound)
+        entries += (_orphan(row, state.scopes[row.scope]) for row in rows)
+    return entries
+
+
+def report(
+    entries: Iterable[Entry], backends: Mapping[str, BackendState], selectors: Sequence[str] = ()
+) -> Report:
+    chosen = [entry for entry in entries if selects(selectors, entry.address, entry.parent)]
+    names = {entry.backend for entry in chosen} if selectors else backends.keys()
+    folded = _name_replacements(_fold_parts(chosen))
+    folded.sort(key=lambda entry: (entry.address, not entry.retired, entry.key or ""))
+    return Report(folded, [backends[name] for name in sorted(names) if name in backends])
+
+
+def _orphan(row: Row, scope: Scope) -> Entry:
+    if scope.abandoned:
+        reason, cause = REPLACED, f"backend {scope.backend} is another place now"
+    else:
+        reason, cause = "BackendUndeclared", f"no Backend leads to {scope.locator} any more"
+    return Entry(
+        address=row.address,
+        backend=scope.backend,
+        status=Status.UNKNOWN,
+        scope=row.scope,
+        key=row.key,
+        retired=True,
+        parent=row.parent,
+        reason=reason,
+        message=f"{cause}; if what was there is gone for good, run: "
+        "reconciler forget --orphans '*' --yes",
+    )
+
+
+def merged_outputs(entries: Iterable[Entry]) -> dict[str, Any]:
+    outputs: dict[str, Any] = {}
+    for entry in entries:
+        for name, value in entry.outputs.items():
+            outputs[name] = outputs.get(name, []) + value if isinstance(value, list) else value
+    return outputs
+
+
+def _fold_parts(entries: Sequence[Entry]) -> list[Entry]:
+    split = {whole_of(entry.address) for entry in entries if PART in entry.address}
+    if not split:
+        return list(entries)
+    parts: dict[Address, list[Entry]] = defaultdict(list)
+    folded = []
+    for entry in entries:
+        address = whole_of(entry.address)
+        if address in split and not entry.retired:
+            parts[address].append(entry)
+        else:
+            folded.append(replace(entry, address=address) if address in split else entry)
+    for address, members in parts.items():
+        members.sort(key=lambda entry: entry.address)
+        worst = min(members, key=lambda e: (SEVERITY.index(e.status), e.action is Action.NONE))
+        diff = tuple(difference for member in members for difference in member.diff)
+        outputs = merged_outputs(members)
+        folded.append(replace(worst, address=address, parent="", diff=diff, outputs=outputs))
+    return folded
+
+
+def _name_replacements(entries: list[Entry]) -> list[Entry]:
+    """A create and a delete under one address are a replace. A finished delete needs no entry."""
+    deleted = {e.address for e in entries if e.retired and e.action is Action.DELETE}
+    if not deleted:
+        return entries
+    created = (Action.CREATE, Action.REPLACE)
+    replaced = {e.address for e in entries if e.address in deleted and e.action in created}
+    return [
+        replace(e, action=Action.REPLACE) if e.address in replaced and not e.retired else e
+        for e in entries
+        if not (e.retired and e.address in replaced and e.status is Status.SYNCED)
+    ]
+
+
+def entry_json(entry: Entry) -> dict[str, Any]:
+    return {
+        "address": entry.address,
+        "backend": entry.backend,
+        "id": entry.key,
+        "status": entry.status,
+        "action": entry.action,
+        "reason": entry.reason,
+        "message": entry.message,
+        "diff": [{"path": d.path, "live": d.live, "desired": d.desired} for d in entry.diff],
+        "outputs": entry.outputs,
+        "since": timestamp(entry.since) if entry.since else None,
+    }
+
+
+def _backend_json(backend: BackendState) -> dict[str, Any]:
+    return {
+        "name": backend.name,
+        "up": backend.up,
+        "message": backend.message,
+        "lastObserved": timestamp(backend.observed_at) if backend.observed_at else None,
+        "strays": backend.strays,
+        "warnings": backend.warnings,
+    }

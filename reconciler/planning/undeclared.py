@@ -1,0 +1,122 @@
+"""The verdict on a row that no resource has claimed, and on a resource that is unresolved."""
+
+from dataclasses import replace
+from typing import Literal
+
+from reconciler.model.change import Delete, Release
+from reconciler.model.clock import timestamp
+from reconciler.model.desired import Unresolved
+from reconciler.model.observation import Present, Unknown
+from reconciler.model.state import Entry, Row, retired_id
+from reconciler.model.status import Action, Status
+from reconciler.planning.entries import WAITING, destruction, polled, status_of
+from reconciler.planning.ownership import after_observation, deletes_on_removal, disowned, is_ours
+from reconciler.planning.verdict import Sighting, Situation, Verdict
+
+IN_DOUBT = "CreateInDoubt"
+
+
+def judge_unresolved(sighting: Sighting, resource: Unresolved, at: Situation) -> Verdict:
+    """Nothing is concluded and nothing is written. Protection can only grow."""
+    row = sighting.pair.row
+    if row is not None:
+        if row.doomed_since is not None:
+            row = replace(row, doomed_since=None, latched=False, approval="")
+        if resource.lifecycle.protect and not row.lifecycle.protect:
+            row = replace(row, lifecycle=replace(row.lifecycle, protect=True))
+        if row.parent != resource.address and resource.address != row.address:
+            # Known by its key or an alias: the resource's own entry speaks for it.
+            return Verdict(sighting, row, None)
+    subject = row or resource
+    previous = at.around.entry(subject.address)
+    if row and not row.current and previous and previous.key not in (None, row.key):
+        return Verdict(sighting, row, None)
+    new = previous is None or previous.observed == "absent"
+    synced = previous is not None and (previous.status is Status.SYNCED or previous.was_synced)
+    entry = Entry(
+        address=subject.address,
+        backend=at.backend,
+        status=resource.status,
+        scope=row.scope if row else "",
+        key=row.key if row else resource.place and resource.place[1],
+        parent=subject.parent,
+        observed="absent" if new and not row else "unknown",
+        action=Action.CREATE if resource.reason == WAITING and not row else Action.NONE,
+        reason=resource.reason,
+        message=resource.message,
+        outputs=previous.outputs if previous else {},
+        was_synced=synced and resource.status is Status.UNKNOWN,
+    )
+    return Verdict(sighting, row, entry, awaits=resource.awaits)
+
+
+def judge_undeclared(sighting: Sighting, row: Row, at: Situation) -> Verdict:
+    live = sighting.observation
+    row = after_observation(row, live, at.policy.owner, at.now)
+    if row.doomed_since is None or row.current:
+        row = replace(row, current=False, doomed_since=row.doomed_since or at.now)
+    if isinstance(live, Unknown):
+        entry = _entry(row, at, "unknown", status_of(live), live.reason, live.message)
+        return Verdict(sighting, row, entry)
+    previous = at.around.entry(retired_id(row.ref))
+    if row.intent:
+        entry = _entry(row, at, "unknown", Status.DELETING, "InProgress", row.intent.message)
+        return polled(Verdict(sighting, row, entry), previous, at.now)
+    if not isinstance(live, Present) or not is_ours(live, row, at.policy.owner):
+        return _let_go(sighting, row, at)
+    adopted = live.mark.adopted if live.mark else row.adopted
+    row = replace(row, seen=True, adopted=adopted, ids=live.ids, memo={**row.memo, **live.memo})
+    if live.terminating:
+        entry = _entry(row, at, "present", Status.DELETING, "Terminating", live.terminating)
+        return polled(Verdict(sighting, row, entry), previous, at.now)
+    if deletes_on_removal(row):
+        return deletion(sighting, row, live, at)
+    if row.lifecycle.mode == "observe" or live.mark is None:
+        return _let_go(sighting, row, at)
+    message = "no longer declared; the object is kept and only our mark is removed"
+    entry = _entry(row, at, "present", Status.DELETING, "Undeclared", message, Action.RELEASE)
+    return Verdict(sighting, row, entry, (Release(row.key, live, row.memo),), row)
+
+
+def deletion(sighting: Sighting, row: Row, live: Present, at: Situation) -> Verdict:
+    successor = at.around.successor(row)
+    declared = at.around.declared(successor) if successor else None
+    token = destruction(row, live, declared.digest if declared else "", sighting.hazard)
+    cause = ("Superseded", f"{successor} is another object now") if successor else None
+    reason, message = cause or ("Undeclared", "no longer declared")
+    entry = _entry(row, at, "present", Status.DELETING, reason, message, Action.DELETE)
+    return Verdict(sighting, row, entry, (Delete(row.key, live, row.memo),), row, token)
+
+
+def _let_go(sighting: Sighting, row: Row, at: Situation) -> Verdict:
+    left = disowned(row)
+    if left is None or left.doubt is None:
+        return Verdict(sighting, None, None)
+    until = left.doubt.until
+    message = f"a write whose reply was lost may still land; watching until {timestamp(until)}"
+    entry = _entry(left, at, "absent", Status.DELETING, IN_DOUBT, message)
+    return Verdict(sighting, left, entry, wake_at=until)
+
+
+def _entry(
+    row: Row,
+    at: Situation,
+    observed: Literal["present", "absent", "unknown"],
+    status: Status,
+    reason: str,
+    message: str,
+    action: Action = Action.NONE,
+) -> Entry:
+    return Entry(
+        address=row.address,
+        backend=at.backend,
+        status=status,
+        scope=row.scope,
+        key=row.key,
+        retired=True,
+        parent=row.parent,
+        observed=observed,
+        action=action,
+        reason=reason,
+        message=message,
+    )

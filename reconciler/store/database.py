@@ -1,0 +1,124 @@
+"""Connections and transactions, on SQLite and Postgres alike. Every failure is a `StoreError`."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+
+from reconciler.model.clock import Clock
+from reconciler.model.errors import StoreError, UsageError
+
+DEFAULT_URL = "sqlite:///.reconciler/state.db"
+_USAGE = "--database should be postgresql://USER@HOST/NAME or sqlite:///PATH"
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+    "application_name": "reconciler",
+}
+
+
+class Database:
+    def __init__(self, url: str, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock()
+        parsed = _parse(url)
+        self.postgres = parsed.get_backend_name() == "postgresql"
+        self.file = None if self.postgres else Path(parsed.database or "").expanduser().absolute()
+        if self.file:
+            self.name = str(self.file)
+            options: dict[str, Any] = {"timeout": 30, "isolation_level": None}
+            parsed = parsed.set(database=self.name)
+        else:
+            self.name = URL.create(
+                "postgresql", None, None, parsed.host, parsed.port, parsed.database
+            ).render_as_string()
+            options = {k: v for k, v in _POSTGRES_OPTIONS.items() if k not in parsed.query}
+        self._engine = create_engine(
+            parsed,
+            connect_args=options,
+            pool_pre_ping=self.postgres,
+            pool_size=3,
+            pool_timeout=5,
+            hide_parameters=True,
+        )
+        event.listen(self._engine, "connect", self._configure)
+        self._inode: int | None = None
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One snapshot."""
+        snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+        with self._transaction(snapshot if self.postgres else "BEGIN") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self, *, idle_seconds: int = 5) -> Iterator[Connection]:
+        """Postgres ends a transaction that idles, so that a frozen process keeps no lock."""
+        limit = f"SET LOCAL idle_in_transaction_session_timeout = {idle_seconds * 1000}"
+        with self._transaction(limit if self.postgres else "BEGIN IMMEDIATE") as connection:
+            yield connection
+
+    def now(self, connection: Connection) -> float:
+        """Replicas share the server's clock, so that skew between them does not matter."""
+        if not self.postgres:
+            return self.clock.now()
+        query = "SELECT extract(epoch FROM clock_timestamp())"
+        return float(connection.exec_driver_sql(query).scalar_one())
+
+    def create_file(self) -> None:
+        if self.file and not self.file.exists():
+            try:
+                self.file.parent.mkdir(parents=True, exist_ok=True)
+                self.file.touch(0o600)
+            except OSError as error:
+                raise StoreError(f"cannot create {self.name}: {error.strerror}") from None
+
+    @contextmanager
+    def _transaction(self, opening: str) -> Iterator[Connection]:
+        try:
+            if self.file:
+                self._follow_file(self.file)
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(opening)
+                yield connection
+        except (SQLAlchemyError, OSError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            first_line = str(cause).strip().partition("\n")[0]
+            raise StoreError(f"database {self.name} is unusable: {first_line}") from None
+
+    def _follow_file(self, file: Path) -> None:
+        """An open connection would go on writing to a file that was deleted or replaced."""
+        inode = file.stat().st_ino
+        if inode != self._inode:
+            self._engine.dispose()
+            self._inode = inode
+
+    def _configure(self, connection: Any, _: object) -> None:
+        if not self.postgres:
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("PRAGMA synchronous = FULL")
+            # It fails at once if another process is switching too; then that one does it.
+            with suppress(sqlite3.OperationalError):
+                connection.execute("PRAGMA journal_mode = WAL")
+
+
+def _parse(url: str) -> URL:
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        raise UsageError(_USAGE) from None
+    backend = parsed.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if backend != "sqlite" or parsed.host or parsed.database in (None, "", ":memory:"):
+        raise UsageError(_USAGE)
+    return URL.create("sqlite", database=parsed.database)

@@ -1,0 +1,57 @@
+"""What happened, bounded by age and by count."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+from sqlalchemy import Connection, delete, insert, select
+
+from reconciler.model.state import Event
+from reconciler.store.database import Database
+from reconciler.store.tables import history
+
+KEEP_SECONDS = 30 * 86400
+KEEP_EVENTS = 100_000
+
+
+def append_events(connection: Connection, owner: str, events: Sequence[Event]) -> None:
+    if events:
+        values = [
+            {
+                "owner": owner,
+                "at": event.at,
+                "address": event.address,
+                "parent": event.parent,
+                "backend": event.backend,
+                "event": event.event,
+                # Postgres has no NUL in text.
+                "message": event.message.replace("\0", "\\0"),
+            }
+            for event in events
+        ]
+        connection.execute(insert(history), values)
+
+
+def newest_first(connection: Connection, owner: str) -> Iterator[Event]:
+    c = history.c
+    query = select(c.at, c.address, c.backend, c.event, c.message, c.parent).where(c.owner == owner)
+    with connection.execute(query.order_by(c.id.desc())) as rows:
+        for row in rows:
+            yield Event(*row)
+
+
+def recent_events(
+    database: Database, owner: str, wanted: Callable[[Event], bool], limit: int
+) -> list[Event]:
+    """Oldest first."""
+    with database.reading() as connection:
+        events = newest_first(connection, owner)
+        return list(islice(filter(wanted, events), limit))[::-1]
+
+
+def trim(database: Database, owner: str) -> None:
+    ours = history.c.owner == owner
+    surplus = select(history.c.id).where(ours).order_by(history.c.id.desc()).offset(KEEP_EVENTS)
+    old = history.c.at < database.clock.now() - KEEP_SECONDS
+    with database.writing() as connection:
+        newest_surplus = connection.scalar(surplus.limit(1)) or 0
+        connection.execute(delete(history).where(ours, old | (history.c.id <= newest_surplus)))

@@ -1,0 +1,105 @@
+"""One writer per owner. The lease lapses by itself, so there is never a lock to clear."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import Connection, select, update
+
+from reconciler.store.database import Database
+from reconciler.store.owners import lock_owner
+from reconciler.store.tables import owners
+
+LEASE_SECONDS = 10.0
+
+
+class Role(StrEnum):
+    DAEMON = "daemon"
+    COMMAND = "command"
+    OBSERVER = "observer"
+    """A daemon whose manifests were superseded. It writes nothing, so anyone may displace it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """A revision of the manifests, and how many seconds ago this process read it."""
+
+    digest: str
+    age: float
+
+
+@dataclass(frozen=True, slots=True)
+class Granted:
+    epoch: int
+    role: Role
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    holder: str
+    role: Role
+    expires_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class LeaseStore:
+    database: Database
+    owner: str
+    holder: str
+
+    def acquire(self, role: Role, loaded: Loaded) -> Granted | Taken:
+        with self.database.writing() as connection:
+            row = lock_owner(connection, self.owner)
+            now = self.database.now(connection)
+            superseded = row.revision != loaded.digest and row.revision_at > now - loaded.age
+            if superseded and role is Role.DAEMON:
+                role = Role.OBSERVER
+            displaces = row.role == Role.OBSERVER and role is not Role.OBSERVER
+            if row.holder not in ("", self.holder) and row.expires_at > now and not displaces:
+                return Taken(row.holder, Role(row.role), row.expires_at)
+            connection.execute(
+                update(owners)
+                .where(owners.c.owner == self.owner)
+                .values(
+                    epoch=row.epoch + 1,
+                    holder=self.holder,
+                    role=role,
+                    expires_at=now + LEASE_SECONDS,
+                )
+            )
+            if role is not Role.OBSERVER:
+                self._announce(connection, row.epoch + 1, loaded)
+            return Granted(row.epoch + 1, role)
+
+    def renew(self, epoch: int) -> bool:
+        with self.database.writing() as connection:
+            expires_at = self.database.now(connection) + LEASE_SECONDS
+            return self._update(connection, epoch, expires_at=expires_at)
+
+    def release(self, epoch: int) -> None:
+        with self.database.writing() as connection:
+            self._update(connection, epoch, holder="", role="", expires_at=0)
+
+    def announce(self, epoch: int, loaded: Loaded) -> None:
+        """Tells successors which manifests are the newest."""
+        with self.database.writing() as connection:
+            self._announce(connection, epoch, loaded)
+
+    def changes(self) -> int:
+        with self.database.reading() as connection:
+            return (
+                connection.scalar(select(owners.c.changes).where(owners.c.owner == self.owner)) or 0
+            )
+
+    def _announce(self, connection: Connection, epoch: int, loaded: Loaded) -> None:
+        known = connection.scalar(select(owners.c.revision).where(owners.c.owner == self.owner))
+        if known != loaded.digest:
+            at = self.database.now(connection) - loaded.age
+            self._update(connection, epoch, revision=loaded.digest, revision_at=at)
+
+    def _update(self, connection: Connection, epoch: int, **values: object) -> bool:
+        ours = (
+            owners.c.owner == self.owner,
+            owners.c.epoch == epoch,
+            owners.c.holder == self.holder,
+        )
+        return connection.execute(update(owners).where(*ours).values(**values)).rowcount == 1

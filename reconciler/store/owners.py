@@ -1,0 +1,67 @@
+"""Which owner a command acts for, and the row that each owner's writers queue on."""
+
+import secrets
+from typing import Any
+
+from sqlalchemy import Connection, Row, Table, select, text
+
+from reconciler.model.errors import UsageError
+from reconciler.store import tables
+from reconciler.store.database import Database
+
+_DEFAULT = "default_owner"
+
+
+def new_owner() -> str:
+    return f"r-{secrets.token_hex(5)}"
+
+
+def default_owner(connection: Connection) -> str | None:
+    query = select(tables.settings.c.value).where(tables.settings.c.name == _DEFAULT)
+    return connection.scalar(query)
+
+
+def set_default_owner(connection: Connection, owner: str) -> str:
+    """Unless there is one. Gives the one that stands."""
+    _insert_missing(connection, tables.settings, name=_DEFAULT, value=owner)
+    return default_owner(connection) or owner
+
+
+def owner_for_writing(database: Database, proposal: str) -> str:
+    with database.writing() as connection:
+        return default_owner(connection) or set_default_owner(connection, proposal)
+
+
+def owner_for_planning(database: Database) -> str:
+    with database.reading() as connection:
+        return default_owner(connection) or new_owner()
+
+
+def owner_for_reading(database: Database, named: str | None) -> str:
+    """The named one, the default one, or else the only one."""
+    with database.reading() as connection:
+        if owner := named or default_owner(connection):
+            return owner
+        known = all_owners(connection)
+    if len(known) > 1:
+        raise UsageError(f"this database has several owners; pass --owner: {', '.join(known)}")
+    return known[0] if known else new_owner()
+
+
+def all_owners(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(tables.owners.c.owner).order_by(tables.owners.c.owner)))
+
+
+def lock_owner(connection: Connection, owner: str) -> Row[Any]:
+    query = select(tables.owners).where(tables.owners.c.owner == owner).with_for_update()
+    if row := connection.execute(query).first():
+        return row
+    _insert_missing(connection, tables.owners, owner=owner)
+    return connection.execute(query).one()
+
+
+def _insert_missing(connection: Connection, table: Table, **values: object) -> None:
+    """Both databases know this clause, though SQLAlchemy spells it once for each."""
+    columns, binds = ", ".join(values), ", ".join(f":{name}" for name in values)
+    statement = f"INSERT INTO {table.name} ({columns}) VALUES ({binds}) ON CONFLICT DO NOTHING"
+    connection.execute(text(statement), values)

@@ -1,0 +1,67 @@
+"""Whether a database is there, whether this release can read it, and migrating it."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect
+
+from reconciler.model.errors import StoreError, StoreVersionError
+from reconciler.store.database import Database
+from reconciler.store.tables import HEAD
+
+VERSION_TABLE = "alembic_version"
+_MIGRATION_LOCK = 0x7265636F6E63
+
+
+def exists(database: Database) -> bool:
+    """Raises unless it is either missing or at this release's version."""
+    version = _stored_version(database)
+    if version not in (None, HEAD):
+        raise StoreError(
+            f"database {database.name} is from an older release; run: reconciler migrate"
+        )
+    return version is not None
+
+
+def migrate(database: Database) -> bool:
+    """Whether anything had to be done. Of several processes at once, one does it."""
+    if _stored_version(database) == HEAD:
+        return False
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(migrations_directory()).replace("%", "%%"))
+    database.create_file()
+    with database.writing(idle_seconds=60) as connection:
+        if database.postgres:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        if _version(database, connection) == HEAD:
+            return False
+        config.attributes["connection"] = connection
+        command.upgrade(config, HEAD)
+    return True
+
+
+def migrations_directory() -> Path:
+    """A wheel carries them inside this package; a checkout keeps them at its top."""
+    here = Path(__file__).parent
+    return here / "migrations" if (here / "migrations").is_dir() else here.parents[1] / "migrations"
+
+
+def _stored_version(database: Database) -> str | None:
+    if database.file and not database.file.exists():
+        return None
+    with database.reading() as connection:
+        return _version(database, connection)
+
+
+def _version(database: Database, connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    version = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    if version is not None and not (len(version) == len(HEAD) and "0001" <= version <= HEAD):
+        raise StoreVersionError(
+            f"database {database.name} has schema {version}, which is from a newer release or "
+            f"another program; this release reads up to {HEAD}, so upgrade reconciler"
+        )
+    return None if version is None else str(version)

@@ -1,0 +1,168 @@
+"""Reads one owner's state whole, and changes it in fenced transactions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+
+from reconciler.model.digest import digest
+from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.state import BackendState, Edits, Entry, Pause, Row, Scope, State
+from reconciler.store import tables
+from reconciler.store.database import Database
+from reconciler.store.history import append_events
+from reconciler.store.owners import lock_owner
+
+Record = TypeVar("Record")
+_IDS_PER_STATEMENT = 2000
+
+
+class OutdatedStateError(Exception):
+    """Someone else changed the state after it was read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fence:
+    epoch: int
+    holder: str
+
+
+@dataclass(frozen=True, slots=True)
+class StateStore:
+    database: Database
+    owner: str
+
+    def load(self) -> tuple[State, int]:
+        """The state, and the value of the change counter that it belongs to."""
+        with self.database.reading() as connection:
+            return load_state(connection, self.owner)
+
+    def commit(self, edits: Edits, fence: Fence, changes: int) -> int:
+        """Lands only for the holder of the lease, and only on the state that was read."""
+        encoded = _encode(self.owner, edits)
+        with self.database.writing() as connection:
+            row = lock_owner(connection, self.owner)
+            if (row.epoch, row.holder) != (fence.epoch, fence.holder):
+                raise LeaseLostError
+            if row.changes != changes:
+                raise OutdatedStateError
+            _write(connection, self.owner, edits, encoded)
+        return changes + 1
+
+    @contextmanager
+    def editing(self) -> Iterator[tuple[State, Edits]]:
+        """For the operator's commands, which need no lease: a daemon sees the counter move."""
+        with self.database.writing(idle_seconds=60) as connection:
+            lock_owner(connection, self.owner)
+            edits = Edits()
+            yield load_state(connection, self.owner)[0], edits
+            if edits:
+                apply_edits(connection, self.owner, edits)
+
+
+def load_state(connection: Connection, owner: str) -> tuple[State, int]:
+    def records(table: Table, kind: type[Record]) -> list[Record]:
+        stored = connection.scalars(select(table.c.data).where(table.c.owner == owner))
+        return _decode(kind, f"[{','.join(stored)}]", table)
+
+    head = connection.execute(select(tables.owners).where(tables.owners.c.owner == owner)).first()
+    state = State(
+        scopes={scope.id: scope for scope in records(tables.scopes, Scope)},
+        rows={row.ref: row for row in records(tables.objects, Row)},
+        entries={entry.id: entry for entry in records(tables.entries, Entry)},
+        backends={backend.name: backend for backend in records(tables.backends, BackendState)},
+        pauses=tuple(_decode(Pause, head.pauses, tables.owners)) if head else (),
+    )
+    return state, head.changes if head else 0
+
+
+def apply_edits(connection: Connection, owner: str, edits: Edits) -> None:
+    _write(connection, owner, edits, _encode(owner, edits))
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(list[kind])
+
+
+def _decode(kind: type[Record], text: str, table: Table) -> list[Record]:
+    try:
+        records: list[Record] = _adapter(kind).validate_json(text)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise StoreError(
+            f"table {table.name} holds a damaged row ({cause}); restore a backup"
+        ) from None
+    return records
+
+
+def _json(kind: type[Record], records: Sequence[Record]) -> str:
+    return _adapter(kind).dump_json(records, exclude_defaults=True).decode()
+
+
+def _encode(owner: str, edits: Edits) -> dict[Table, list[dict[str, Any]]]:
+    """Done ahead of the transaction, which holds the owner's lock."""
+
+    def each(
+        kind: type[Record], changed: Mapping[Any, Record | None]
+    ) -> Iterator[tuple[Record, dict[str, Any]]]:
+        for record in changed.values():
+            if record is not None:
+                yield record, {"owner": owner, "data": _json(kind, [record])[1:-1]}
+
+    return {
+        tables.scopes: [
+            common | {"id": s.id, "place": digest(s.provider, s.name, s.locator, s.identity or "")}
+            for s, common in each(Scope, edits.scopes)
+        ],
+        tables.objects: [
+            common | {"scope": r.scope, "key": r.key, "address": r.address, "is_current": r.current}
+            for r, common in each(Row, edits.rows)
+        ],
+        tables.entries: [common | {"id": e.id} for e, common in each(Entry, edits.entries)],
+        tables.backends: [
+            common | {"id": b.name} for b, common in each(BackendState, edits.backends)
+        ],
+    }
+
+
+def _write(
+    connection: Connection, owner: str, edits: Edits, encoded: Mapping[Table, list[dict[str, Any]]]
+) -> None:
+    """Deletes before it inserts, so that two rows can swap addresses under the constraints."""
+    keys: dict[str, list[str]] = defaultdict(list)
+    for scope, key in edits.rows:
+        keys[scope].append(key)
+    objects = tables.objects
+    for scope, some in keys.items():
+        _delete(connection, objects, owner, "key", some, objects.c.scope == scope)
+    _delete(connection, tables.scopes, owner, "id", edits.scopes)
+    _delete(connection, tables.entries, owner, "id", edits.entries)
+    _delete(connection, tables.backends, owner, "id", edits.backends)
+    for table, values in encoded.items():
+        if values:
+            connection.execute(insert(table), values)
+    append_events(connection, owner, edits.events)
+    head: dict[str, Any] = {"changes": tables.owners.c.changes + 1}
+    if edits.pauses is not None:
+        head["pauses"] = _json(Pause, list(edits.pauses))
+    connection.execute(update(tables.owners).where(tables.owners.c.owner == owner).values(head))
+
+
+def _delete(
+    connection: Connection,
+    table: Table,
+    owner: str,
+    column: str,
+    ids: Iterable[str],
+    *conditions: ColumnElement[bool],
+) -> None:
+    listed = list(ids)
+    for start in range(0, len(listed), _IDS_PER_STATEMENT):
+        among = table.c[column].in_(listed[start : start + _IDS_PER_STATEMENT])
+        connection.execute(delete(table).where(table.c.owner == owner, among, *conditions))

@@ -1,0 +1,108 @@
+"""The schema. Columns carry identity and constraints; `data` is a `model.state` class as JSON."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+# The newest migration. Knowing it here spares every command the import of Alembic.
+HEAD = "0001"
+
+metadata = MetaData()
+
+settings = Table(
+    "settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+owners = Table(
+    "owners",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("epoch", BigInteger, nullable=False, server_default="0"),
+    Column("holder", Text, nullable=False, server_default=""),
+    Column("role", Text, nullable=False, server_default=""),
+    Column("expires_at", Double, nullable=False, server_default="0"),
+    Column("changes", BigInteger, nullable=False, server_default="0"),
+    Column("revision", Text, nullable=False, server_default=""),
+    Column("revision_at", Double, nullable=False, server_default="0"),
+    Column("pauses", Text, nullable=False, server_default="[]"),
+)
+
+scopes = Table(
+    "scopes",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("place", Text, nullable=False),
+    Column("data", Text, nullable=False),
+    UniqueConstraint("owner", "place", name="one_scope_per_place"),
+)
+
+objects = Table(
+    "objects",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("scope", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("address", Text, nullable=False),
+    Column("is_current", Boolean, nullable=False),
+    Column("data", Text, nullable=False),
+    ForeignKeyConstraint(
+        ["owner", "scope"],
+        ["scopes.owner", "scopes.id"],
+        name="objects_lie_in_a_scope",
+        deferrable=True,
+        initially="DEFERRED",
+    ),
+    Index(
+        "one_current_object_per_address",
+        "owner",
+        "address",
+        unique=True,
+        sqlite_where=text("is_current"),
+        postgresql_where=text("is_current"),
+    ),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("data", Text, nullable=False),
+)
+
+backends = Table(
+    "backends",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("data", Text, nullable=False),
+)
+
+history = Table(
+    "history",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("address", Text, nullable=False),
+    Column("parent", Text, nullable=False),
+    Column("backend", Text, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Index("history_by_owner", "owner", "id"),
+)

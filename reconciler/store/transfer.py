@@ -1,0 +1,167 @@
+"""`state export` and `state import`: versioned JSON that lands whole or changes nothing."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from sqlalchemy import Connection
+
+from reconciler.model.errors import UsageError
+from reconciler.model.mark import OWNER_PATTERN
+from reconciler.model.state import BackendState, Edits, Entry, Event, Pause, Row, Scope, State
+from reconciler.store.database import Database
+from reconciler.store.history import newest_first
+from reconciler.store.owners import all_owners, default_owner, lock_owner, set_default_owner
+from reconciler.store.state import apply_edits, load_state
+
+FORMAT = "reconciler-state"
+VERSION = 1
+MAX_EXPORT_BYTES = 2**30
+Owner = Annotated[str, Field(pattern=f"^{OWNER_PATTERN}$")]
+
+
+class OwnerExport(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    owner: Owner
+    scopes: list[Scope]
+    rows: list[Row]
+    entries: list[Entry]
+    backends: list[BackendState]
+    pauses: list[Pause]
+    history: list[Event]
+
+
+class Export(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal["reconciler-state"]
+    version: Literal[1]
+    default_owner: Owner | None
+    owners: list[OwnerExport]
+
+
+def export_state(database: Database, only: str | None) -> str:
+    with database.reading() as connection:
+        names = [name for name in all_owners(connection) if only in (None, name)]
+        if only and not names:
+            raise UsageError(f"database {database.name} holds nothing of owner {only}")
+        default = default_owner(connection)
+        export = Export(
+            format="reconciler-state",
+            version=1,
+            default_owner=default if default in names else None,
+            owners=[_export_owner(connection, name) for name in names],
+        )
+    return export.model_dump_json(indent=1)
+
+
+def _export_owner(connection: Connection, owner: str) -> OwnerExport:
+    state, _ = load_state(connection, owner)
+    return OwnerExport(
+        owner=owner,
+        scopes=sorted(state.scopes.values(), key=lambda scope: scope.id),
+        rows=sorted(state.rows.values(), key=lambda row: row.ref),
+        entries=sorted(state.entries.values(), key=lambda entry: entry.id),
+        backends=sorted(state.backends.values(), key=lambda backend: backend.name),
+        pauses=list(state.pauses),
+        history=list(newest_first(connection, owner))[::-1],
+    )
+
+
+def parse_export(data: bytes, file: str) -> Export:
+    """Checks all that can be checked before a database is opened."""
+    if len(data) > MAX_EXPORT_BYTES:
+        raise UsageError(f"{file} is larger than the limit of 1 GiB")
+    try:
+        tree = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not a complete export: {error}") from None
+    if not isinstance(tree, dict) or tree.get("format") != FORMAT:
+        raise UsageError(f"{file} was not written by `reconciler state export`")
+    version = tree.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise UsageError(
+            f"{file} has format version {version}, from a newer release; "
+            f"this release reads up to {VERSION}, so upgrade reconciler"
+        )
+    try:
+        export = Export.model_validate_json(json.dumps(tree))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise UsageError(f"{file} is damaged at {where}: {first['msg']}") from None
+    if fault := _inconsistency(export):
+        raise UsageError(f"{file} is damaged: {fault}")
+    return export
+
+
+def _inconsistency(export: Export) -> str | None:
+    unique: list[tuple[str, list[object]]] = [("owner", [each.owner for each in export.owners])]
+    for each in export.owners:
+        scopes = {scope.id for scope in each.scopes}
+        if lost := next((row for row in each.rows if row.scope not in scopes), None):
+            return f"{lost.address} lies in the unknown scope {lost.scope}"
+        unique += [
+            ("scope", [scope.id for scope in each.scopes]),
+            ("place", list(map(_place, each.scopes))),
+            ("object", [row.ref for row in each.rows]),
+            ("current address", [row.address for row in each.rows if row.current]),
+            ("entry", [entry.id for entry in each.entries]),
+        ]
+    for what, values in unique:
+        for value, count in Counter(values).most_common(1):
+            if count > 1:
+                return f"the {what} {value} appears {count} times"
+    return None
+
+
+def import_state(database: Database, export: Export, file: str) -> int:
+    """Adds what the database lacks, and gives the number of new rows. It overwrites nothing."""
+    added = 0
+    with database.writing(idle_seconds=60) as connection:
+        if export.default_owner:
+            set_default_owner(connection, export.default_owner)
+        for each in sorted(export.owners, key=lambda each: each.owner):
+            lock_owner(connection, each.owner)
+            state, _ = load_state(connection, each.owner)
+            edits = _additions(each, state, file)
+            known = set(newest_first(connection, each.owner))
+            edits.events = [event for event in each.history if event not in known]
+            apply_edits(connection, each.owner, edits)
+            added += len(edits.rows)
+    return added
+
+
+def _additions(export: OwnerExport, state: State, file: str) -> Edits:
+    edits = Edits(pauses=tuple(dict.fromkeys((*state.pauses, *export.pauses))))
+    places = {_place(scope): scope.id for scope in state.scopes.values()}
+    ids = {scope.id: places.get(_place(scope), scope.id) for scope in export.scopes}
+    edits.scopes = {s.id: s for s in export.scopes if ids[s.id] not in state.scopes}
+    current = {row.address: row for row in state.rows.values() if row.current}
+    for row in export.rows:
+        uses = tuple((ids.get(scope, scope), key) for scope, key in row.uses)
+        row = replace(row, scope=ids[row.scope], uses=uses)
+        if row.ref in state.rows:
+            continue
+        if row.current and (other := current.get(row.address)):
+            raise UsageError(
+                f"{file} has {row.address} as {row.key}, but the database has it as {other.key}; "
+                "import into an empty database, or `reconciler forget` it first"
+            )
+        edits.rows[row.ref] = row
+    for entry in export.entries:
+        entry = replace(entry, scope=ids.get(entry.scope, entry.scope))
+        if entry.id not in state.entries:
+            edits.entries[entry.id] = entry
+    for backend in export.backends:
+        if backend.name not in state.backends:
+            scopes = {name: ids[scope] for name, scope in backend.scopes.items() if scope in ids}
+            edits.backends[backend.name] = replace(backend, scopes=scopes)
+    return edits
+
+
+def _place(scope: Scope) -> tuple[str, str, str, str]:
+    return (scope.provider, scope.name, scope.locator, scope.identity or "")
