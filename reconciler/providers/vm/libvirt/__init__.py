@@ -1,0 +1,5 @@
+"""Virtual machines on one libvirt host."""
+
+from reconciler.providers.vm.libvirt.provider import Libvirt
+
+__all__ = ["Libvirt"]

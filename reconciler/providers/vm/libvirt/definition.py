@@ -1,0 +1,124 @@
+"""A domain's XML: the least that boots, and edits that leave all else in it as it is."""
+
+from secrets import token_hex
+from string import ascii_lowercase
+from xml.etree.ElementTree import Element, SubElement
+
+from reconciler.providers import Key
+from reconciler.providers.vm.hypervisor import Rejected
+from reconciler.providers.vm.libvirt.domain import AGENT, BRIDGE
+from reconciler.providers.vm.size import KIB
+from reconciler.providers.vm.spec import Nic
+
+_SEED_TARGET = "vdz"
+
+
+def skeleton(capabilities: Element, key: Key, name: str) -> Element:
+    kind, arch = _best_guest(capabilities)
+    domain = Element("domain", type=kind)
+    SubElement(domain, "name").text = name
+    SubElement(domain, "uuid").text = key
+    system = SubElement(SubElement(domain, "sysinfo", type="smbios"), "system")
+    SubElement(system, "entry", name="serial").text = token_hex(8)
+    SubElement(SubElement(domain, "os"), "type", arch=arch).text = "hvm"
+    if arch in ("x86_64", "i686"):
+        features = SubElement(domain, "features")
+        SubElement(features, "acpi")
+        SubElement(features, "apic")
+    if kind == "kvm":
+        SubElement(domain, "cpu", mode="host-passthrough")
+    SubElement(SubElement(domain, "devices"), "console", type="pty")
+    return domain
+
+
+def _best_guest(capabilities: Element) -> tuple[str, str]:
+    native = capabilities.findtext("host/cpu/arch")
+    offers = [
+        (domain.attrib["type"], arch.attrib["name"])
+        for arch in capabilities.iterfind("guest[os_type='hvm']/arch")
+        for domain in arch.iterfind("domain")
+    ]
+    if not offers:
+        raise Rejected("NoEmulator", "the host cannot run virtual machines; install QEMU on it")
+    return max(offers, key=lambda offer: (offer[1] == native, offer[0] == "kvm"))
+
+
+def set_cpus(domain: Element, cpus: int) -> None:
+    vcpu = _child(domain, "vcpu")
+    if "current" in vcpu.attrib and cpus <= int(vcpu.text or 0):
+        vcpu.set("current", str(cpus))
+        return
+    vcpu.text = str(cpus)
+    vcpu.attrib.pop("current", None)
+    for cpu in domain.iterfind("cpu[topology]"):  # it would no longer add up
+        _drop(cpu, "topology")
+
+
+def set_memory(domain: Element, size: int) -> None:
+    memory = _child(domain, "memory")
+    memory.text = str(size // KIB)
+    memory.set("unit", "KiB")
+    _drop(domain, "currentMemory")
+
+
+def add_disk(domain: Element, path: str) -> None:
+    """After the last one, since libvirt sorts disks by these names."""
+    taken = [target.get("dev", "") for target in domain.iterfind("devices/disk/target")]
+    last = max((name for name in taken if "vda" <= name < _SEED_TARGET), default="")
+    free = [name for letter in ascii_lowercase if last < (name := f"vd{letter}") < _SEED_TARGET]
+    if not free:
+        raise Rejected("NoFreeSlot", "the domain has no name left for another disk")
+    _disk(domain, path, "qcow2", free[0])
+
+
+def add_seed(domain: Element, path: str) -> None:
+    """As a disk: cloud kernels often lack the drivers for a CD-ROM."""
+    SubElement(_disk(domain, path, "raw", _SEED_TARGET), "readonly")
+
+
+def _disk(domain: Element, path: str, image: str, target: str) -> Element:
+    disk = SubElement(_child(domain, "devices"), "disk", type="file", device="disk")
+    SubElement(disk, "driver", name="qemu", type=image)
+    SubElement(disk, "source", file=path)
+    SubElement(disk, "target", dev=target, bus="virtio")
+    return disk
+
+
+def set_cards(domain: Element, wanted: dict[int, Nic | None]) -> None:
+    """By position. None takes the card away."""
+    devices = _child(domain, "devices")
+    cards = devices.findall("interface")
+    for index, nic in sorted(wanted.items()):
+        if nic is None:
+            for card in cards[index : index + 1]:
+                devices.remove(card)
+            continue
+        if index < len(cards):
+            card = cards[index]
+        else:
+            card = SubElement(devices, "interface")
+            SubElement(card, "model", type="virtio")
+        _connect(devices, card, nic)
+
+
+def _connect(devices: Element, card: Element, nic: Nic) -> None:
+    if nic.mac:
+        _child(card, "mac").set("address", nic.mac)
+    kind = "bridge" if nic.name.startswith(BRIDGE) else "network"
+    name = nic.name.removeprefix(BRIDGE)
+    if card.get("type") != kind or _child(card, "source").get(kind) != name:
+        card.set("type", kind)
+        _child(card, "source").attrib = {kind: name}
+    # libvirt gives out no leases on a bridge, so only the guest can tell its address.
+    if kind == "bridge" and devices.find(f"channel/target[@name='{AGENT}']") is None:
+        SubElement(SubElement(devices, "channel", type="unix"), "target", type="virtio", name=AGENT)
+
+
+def _child(parent: Element, tag: str) -> Element:
+    child = parent.find(tag)
+    return SubElement(parent, tag) if child is None else child
+
+
+def _drop(parent: Element, tag: str) -> None:
+    for child in parent.findall(tag):
+        parent.remove(child)

@@ -1,0 +1,189 @@
+"""A VM as libvirt reports it. These functions block."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+from xml.etree.ElementTree import Element, fromstring
+
+import libvirt
+
+from reconciler.providers import Difference, Present
+from reconciler.providers.vm.cloudinit import fingerprint
+from reconciler.providers.vm.libvirt.connection import unless
+from reconciler.providers.vm.libvirt.fields import LibvirtVirtualMachine
+from reconciler.providers.vm.libvirt.notes import Notes, is_own_volume
+from reconciler.providers.vm.machine import Link, Machine, Power, differing, first_ipv4
+from reconciler.providers.vm.size import KIB
+
+BRIDGE = "bridge:"
+AGENT = "org.qemu.guest_agent.0"
+
+_POWER: Mapping[int, Power] = {
+    libvirt.VIR_DOMAIN_SHUTOFF: "stopped",
+    libvirt.VIR_DOMAIN_PAUSED: "suspended",
+    libvirt.VIR_DOMAIN_PMSUSPENDED: "suspended",
+    libvirt.VIR_DOMAIN_CRASHED: "suspended",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain(Machine):
+    """A running domain has two configurations. This is the one in force."""
+
+    notes: Notes
+    persistent: bool
+    pool: str = ""
+    """Where the first disk that we made lies."""
+    paths: tuple[str, ...] = ()
+    seed: str = ""
+    next_boot: "Domain | None" = None
+    xml: str = field(repr=False)
+    """The configuration that it boots with next."""
+
+    def fingerprint_of(self, spec: LibvirtVirtualMachine) -> str:
+        data = spec.cloud_init
+        return (
+            fingerprint(self.id, [spec.name, data.user_data, data.network_config]) if data else ""
+        )
+
+    def repairs(self) -> tuple[Difference, ...]:
+        if not self.persistent:
+            return (Difference("persistent", False, True),)
+        pending = [volume.path for volume in self.notes.pending]
+        return (Difference("volumes", None, pending),) if pending else ()
+
+    def differences(self, spec: LibvirtVirtualMachine) -> Iterator[Difference]:
+        coming = self.next_boot.differences(spec) if self.next_boot else ()
+        yield from {each.path: each for each in (*coming, *super().differences(spec))}.values()
+        if self.pool:
+            yield from differing("pool", self.pool, spec.pool)
+
+    def needs_stop(self, difference: Difference, spec: LibvirtVirtualMachine) -> bool:
+        if difference not in Machine.differences(self, spec):
+            return False
+        if difference.path.startswith("disks/"):
+            return difference.live is None
+        if difference.path == "cloudInit":
+            return not self.seed
+        return difference.path != "power"
+
+
+def disks_in(domain: Element) -> list[Element]:
+    return [
+        disk
+        for disk in domain.iterfind("devices/disk[@device='disk']")
+        if disk.find("readonly") is None
+    ]
+
+
+def source_of(connection: Any, disk: Element) -> str:
+    source = disk.find("source")
+    if source is None:
+        return ""
+    if name := source.get("volume"):
+        with suppress(libvirt.libvirtError):
+            pool = connection.storagePoolLookupByName(source.get("pool"))
+            return str(pool.storageVolLookupByName(name).path())
+    return source.get("file") or source.get("dev") or ""
+
+
+def volume_at(connection: Any, path: str) -> Any:
+    return unless(libvirt.VIR_ERR_NO_STORAGE_VOL, connection.storageVolLookupByPath, path)
+
+
+def read_domain(connection: Any, handle: Any, state: int) -> Present[Domain]:
+    power = _POWER.get(state, "running")
+    persistent = power == "stopped" or bool(handle.isPersistent())
+    # Without SECURE, the console's password would be lost when this is defined again.
+    xml = handle.XMLDesc(
+        libvirt.VIR_DOMAIN_XML_SECURE | (libvirt.VIR_DOMAIN_XML_INACTIVE if persistent else 0)
+    )
+    saved = fromstring(xml)
+    notes = Notes.of(saved)
+    vm = Domain(
+        id=handle.UUIDString(),
+        name=handle.name(),
+        cpus=0,
+        memory=0,
+        power=power,
+        template=notes.template,
+        cloud_init=notes.cloud_init,
+        notes=notes,
+        persistent=persistent,
+        xml=xml,
+    )
+    vm = _with_hardware(connection, vm, saved)
+    if power != "stopped":
+        running = fromstring(handle.XMLDesc(0))
+        now = _with_hardware(connection, vm, running)
+        vm = replace(
+            now, next_boot=None if now == vm else vm, ip=_address(handle, running, now.links)
+        )
+    # A domain that is made again has the same UUID, but never the same serial number.
+    serial = saved.findtext("sysinfo/system/entry[@name='serial']", "")
+    own = [path for path in (*vm.paths, vm.seed) if is_own_volume(vm.id, path)]
+    return vm.present(
+        notes.mark,
+        ids=(f"{vm.id}/{serial}",),
+        memo={f"volume:{path.rpartition('/')[2]}": path for path in own},
+    )
+
+
+def _with_hardware(connection: Any, vm: Domain, domain: Element) -> Domain:
+    paths = tuple(source_of(connection, disk) for disk in disks_in(domain))
+    known = dict(zip(vm.paths, vm.disks, strict=True))
+    planned = {volume.path: volume.size for volume in vm.notes.pending}
+    sizes = tuple(
+        known.get(path) or _capacity(connection, path) or planned.get(path) for path in paths
+    )
+    own = next((path for path in paths if is_own_volume(vm.id, path)), "")
+    files = (source.get("file", "") for source in domain.iterfind("devices/disk/source"))
+    cpus = domain.find("vcpu")
+    return replace(
+        vm,
+        cpus=1 if cpus is None else int(cpus.get("current") or cpus.text or 1),
+        memory=int(domain.findtext("memory", "0")) * KIB,
+        disks=sizes,
+        paths=paths,
+        pool=vm.pool or _pool_of(connection, own),
+        seed=next(
+            (path for path in files if path.endswith(".iso") and is_own_volume(vm.id, path)), ""
+        ),
+        links=tuple(map(_link, domain.iterfind("devices/interface"))),
+    )
+
+
+def _capacity(connection: Any, path: str) -> int | None:
+    volume = path and volume_at(connection, path)
+    info = volume and unless(libvirt.VIR_ERR_NO_STORAGE_VOL, volume.info)
+    return info[1] if info else None
+
+
+def _pool_of(connection: Any, path: str) -> str:
+    volume = path and volume_at(connection, path)
+    return volume.storagePoolLookupByVolume().name() if volume else ""
+
+
+def _link(interface: Element) -> Link:
+    source, mac = (
+        next((each.attrib for each in interface.iterfind(tag)), {}) for tag in ("source", "mac")
+    )
+    bridge = BRIDGE + source["bridge"] if "bridge" in source else ""
+    return Link(source.get("network", bridge), mac.get("address", ""))
+
+
+def _address(handle: Any, running: Element, links: tuple[Link, ...]) -> str | None:
+    if not links:
+        return None
+    sources = [libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE]
+    # Asking an agent that is not there blocks for seconds.
+    if running.find(f"devices/channel/target[@name='{AGENT}'][@state='connected']") is not None:
+        sources.append(libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_AGENT)
+    for source in (*sources, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP):
+        with suppress(libvirt.libvirtError):  # not knowing it leaves the last known address
+            cards = handle.interfaceAddresses(source).values()
+            entries = (card["addrs"] or () for card in cards if card["hwaddr"] == links[0].mac)
+            if address := first_ipv4(each["addr"] for entry in entries for each in entry):
+                return address
+    return None

@@ -1,0 +1,207 @@
+"""A libvirt host as a `Hypervisor`. A domain is defined before its volumes, and outlives them."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from xml.etree.ElementTree import fromstring, tostring
+
+import libvirt
+
+from reconciler.providers import (
+    Absent,
+    BackendError,
+    Context,
+    Delete,
+    Difference,
+    Done,
+    InDoubt,
+    Key,
+    Mark,
+    Observation,
+    Outcome,
+    Outdated,
+    Probe,
+    Put,
+    Refused,
+    Unknown,
+)
+from reconciler.providers.vm.libvirt import operations, survey
+from reconciler.providers.vm.libvirt.connection import Connection, Opened
+from reconciler.providers.vm.libvirt.definition import skeleton
+from reconciler.providers.vm.libvirt.domain import Domain
+from reconciler.providers.vm.libvirt.draft import Draft
+from reconciler.providers.vm.libvirt.fields import LibvirtConfig, LibvirtVirtualMachine
+from reconciler.providers.vm.libvirt.notes import NAMESPACE, PREFIX, Notes, Volume, is_own_volume
+from reconciler.providers.vm.libvirt.seed import seed_image
+from reconciler.providers.vm.libvirt.storage import Storage
+from reconciler.providers.vm.libvirt.watch import watch
+from reconciler.providers.vm.spec import CloudInit
+
+
+class Host:
+    def __init__(self, config: LibvirtConfig, context: Context) -> None:
+        self._connection = Connection(config.uri, context)
+        self._warn = context.warn
+        self._identified: Opened | None = None
+        self.begin_batch()
+
+    def begin_batch(self) -> None:
+        self._pools: Storage | None = None
+
+    def _storage(self, connection: Any) -> Storage:
+        self._pools = self._pools or Storage(connection)
+        return self._pools
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    async def identify(self) -> str | None:
+        self._identified = await self._connection.opened()
+        return _host_id(self._identified)
+
+    async def observe(
+        self, probes: Mapping[Key, Probe], *, whole: bool
+    ) -> Mapping[Key, Observation]:
+        seen = await survey.observe(self._connection, probes, whole)
+        if self._identified and _host_id(self._identified) != _host_id(
+            await self._connection.opened()
+        ):
+            raise BackendError("BackendChanged", "another host answered mid-way", sent=False)
+        return seen
+
+    async def inventory(self, names: Collection[str]) -> Mapping[Key, Observation]:
+        return await survey.read_all(self._connection)
+
+    async def reread(self, key: Key) -> Observation:
+        return await survey.read_key(self._connection, key)
+
+    async def watch(self, wake: Callable[[Collection[Key] | None], None]) -> None:
+        await watch(self._connection, wake)
+
+    async def follow(self, key: Key, handle: str) -> Outcome:
+        return InDoubt("libvirt runs no tasks")
+
+    async def check_create(self, put: Put) -> None:
+        await self._creation(put)
+
+    async def check_update(
+        self, spec: LibvirtVirtualMachine, vm: Domain, changes: Sequence[Difference]
+    ) -> None:
+        await self._update(spec, vm, changes)
+
+    async def create(self, put: Put) -> Outcome:
+        xml = await self._creation(put)
+        seen = await self.reread(put.key)  # defining would overwrite it
+        if isinstance(seen, Unknown):
+            return Refused(seen.reason, seen.message, transient=True)
+        if not isinstance(seen, Absent):
+            return Outdated("it exists already")
+        return await self._define(xml)
+
+    async def set_mark(self, vm: Domain, mark: Mark | None) -> Outcome:
+        return await self._note(vm, replace(vm.notes, mark=mark))
+
+    async def reconfigure(
+        self, spec: LibvirtVirtualMachine, vm: Domain, changes: Sequence[Difference]
+    ) -> Outcome:
+        if not vm.persistent:
+            return await self._define(vm.xml)
+        if vm.notes.pending:
+            return await self._make_volumes(spec, vm)
+        if xml := await self._update(spec, vm, changes):
+            return await self._define(xml)
+        paths = [change.path for change in changes]
+        if "name" in paths:
+            await self._act(vm, lambda domain: domain.rename(spec.name))
+        for index, disk in enumerate(spec.disks):
+            if f"disks/{index}/size" in paths:
+                await self._connection.change(partial(operations.grow, vm, index, disk.size))
+        if "cloudInit" in paths:
+            await self._upload_seed(spec, vm, (vm.next_boot or vm).seed)
+            await self._note(vm, replace(vm.notes, cloud_init=vm.fingerprint_of(spec)))
+        return Done()
+
+    async def start(self, vm: Domain) -> Outcome:
+        return await self._act(vm, operations.wake_up)
+
+    async def ask_to_stop(self, vm: Domain) -> bool:
+        if not await self._connection.read(partial(operations.has_written, vm)):
+            return False
+        await self._act(vm, lambda domain: domain.shutdown())
+        return True
+
+    async def power_off(self, vm: Domain) -> Outcome:
+        if not vm.persistent:  # it would vanish
+            await self._define(vm.xml)
+        return await self._act(vm, lambda domain: domain.destroy())
+
+    async def delete(self, step: Delete[Domain]) -> Outcome:
+        vm = step.live.body
+        known = (*step.memo.values(), *step.live.memo.values(), *(v.path for v in vm.notes.pending))
+        ours = {path for path in known if is_own_volume(vm.id, path)}
+        if ours:
+            await self._connection.read(lambda c: self._storage(c).check_reachable(ours))
+            for path in ours & await self._connection.read(partial(operations.paths_of_others, vm)):
+                self._warn(f"the volume {path} is kept, because another VM uses it")
+                ours.remove(path)
+        if vm.power != "stopped":
+            await self.power_off(vm)
+        for path in sorted(ours):
+            await self._connection.change(partial(operations.remove_volume, path))
+        return await self._act(vm, operations.undefine)
+
+    async def _creation(self, put: Put[LibvirtVirtualMachine]) -> str:
+        spec = put.target.body
+        domain = skeleton((await self._connection.opened()).capabilities, put.key, spec.name)
+        return await self._connection.read(
+            lambda c: Draft(c, partial(self._storage, c), spec, domain).creation(put)
+        )
+
+    async def _update(
+        self, spec: LibvirtVirtualMachine, vm: Domain, changes: Sequence[Difference]
+    ) -> str | None:
+        domain = fromstring(vm.xml)
+        return await self._connection.read(
+            lambda c: Draft(c, partial(self._storage, c), spec, domain).update(vm, changes)
+        )
+
+    async def _make_volumes(self, spec: LibvirtVirtualMachine, vm: Domain) -> Outcome:
+        notes = replace(vm.notes, pending=())
+        for volume in vm.notes.pending:
+            if volume.is_seed:
+                await self._upload_seed(spec, vm, volume.path)
+                notes = replace(notes, cloud_init=vm.fingerprint_of(spec))
+            else:
+                await self._make(volume)
+        return await self._note(vm, notes)
+
+    async def _make(self, volume: Volume) -> None:
+        await self._connection.change(lambda c: self._storage(c).make(volume))
+
+    async def _upload_seed(self, spec: LibvirtVirtualMachine, vm: Domain, path: str) -> None:
+        image = partial(
+            seed_image, vm.id, spec.name, spec.cloud_init or CloudInit.model_validate({})
+        )
+        await self._connection.change(lambda c: self._storage(c).upload(path, image()))
+
+    async def _define(self, xml: str) -> Outcome:
+        await self._connection.change(lambda connection: connection.defineXML(xml))
+        return Done()
+
+    async def _note(self, vm: Domain, notes: Notes) -> Outcome:
+        xml = None if notes == Notes() else tostring(notes.element(vm.id), "unicode")
+        flags = libvirt.VIR_DOMAIN_AFFECT_CONFIG if vm.persistent else 0
+        flags |= libvirt.VIR_DOMAIN_AFFECT_LIVE if vm.power != "stopped" else 0
+        kind = libvirt.VIR_DOMAIN_METADATA_ELEMENT
+        return await self._act(
+            vm, lambda domain: domain.setMetadata(kind, xml, PREFIX, NAMESPACE, flags)
+        )
+
+    async def _act(self, vm: Domain, action: Callable[[Any], object]) -> Outcome:
+        await self._connection.change(lambda c: action(c.lookupByUUIDString(vm.id)))
+        return Done()
+
+
+def _host_id(opened: Opened) -> str | None:
+    return opened.capabilities.findtext("host/uuid")

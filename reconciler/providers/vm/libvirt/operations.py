@@ -1,0 +1,72 @@
+"""Single acts on a domain that take libvirt more than one call. These functions block."""
+
+from typing import Any
+from xml.etree.ElementTree import fromstring
+
+import libvirt
+
+from reconciler.providers.vm.libvirt.connection import unless
+from reconciler.providers.vm.libvirt.domain import Domain, source_of, volume_at
+
+
+def wake_up(domain: Any) -> None:
+    match domain.state()[0]:
+        case libvirt.VIR_DOMAIN_PAUSED:
+            domain.resume()
+        case libvirt.VIR_DOMAIN_PMSUSPENDED:
+            domain.pMWakeup()
+        case _:
+            domain.create()
+
+
+def undefine(domain: Any) -> None:
+    """With the files that libvirt keeps for it, which it otherwise refuses to leave behind."""
+    flags = (
+        libvirt.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE | libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
+    )
+    if fromstring(domain.XMLDesc()).find("os/nvram") is not None:
+        flags |= libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
+    domain.undefineFlags(flags)
+
+
+def has_written(vm: Domain, connection: Any) -> bool:
+    """A guest that has written nothing since it started has nothing to flush, or no OS at all."""
+    if not vm.paths:
+        return False
+    stats = unless(libvirt.VIR_ERR_NO_SUPPORT, connection.lookupByUUIDString(vm.id).blockStats, "")
+    return stats is None or stats[2] != 0
+
+
+def grow(vm: Domain, index: int, size: int, connection: Any) -> None:
+    path = vm.paths[index]
+    if vm.power == "stopped":
+        volume_at(connection, path).resize(size)
+    else:
+        domain = connection.lookupByUUIDString(vm.id)
+        domain.blockResize(path, size, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
+
+
+def remove_volume(path: str, connection: Any) -> None:
+    if volume := volume_at(connection, path):
+        volume.delete()
+
+
+def paths_of_others(vm: Domain, connection: Any) -> set[str]:
+    """What other domains have attached, and what that is backed by."""
+    paths: set[str] = set()
+    for domain in connection.listAllDomains():
+        if domain.UUIDString() == vm.id:
+            continue
+        for view in (0, libvirt.VIR_DOMAIN_XML_INACTIVE):
+            xml = unless(libvirt.VIR_ERR_NO_DOMAIN, domain.XMLDesc, view) or "<domain/>"
+            for disk in fromstring(xml).iterfind("devices/disk"):
+                path = source_of(connection, disk)
+                while path and path not in paths:
+                    paths.add(path)
+                    path = _backing_of(connection, path)
+    return paths
+
+
+def _backing_of(connection: Any, path: str) -> str:
+    volume = volume_at(connection, path)
+    return fromstring(volume.XMLDesc()).findtext("backingStore/path", "") if volume else ""

@@ -1,0 +1,122 @@
+"""A live VM in terms that every hypervisor shares, and how it differs from a spec."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from ipaddress import ip_address
+from itertools import zip_longest
+from typing import Any, Literal, Self
+
+from reconciler.model.secrets import MASK
+from reconciler.providers import Difference, Key, Mark, Present
+from reconciler.providers.vm.size import MIB, format_size
+from reconciler.providers.vm.spec import Nic, VirtualMachine
+
+DEFAULT_CPUS = 1
+DEFAULT_MEMORY = 512 * MIB
+
+Power = Literal["running", "stopped", "suspended"]
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    network: str
+    mac: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine(ABC):
+    """Its `repr` is its version, so a subclass keeps anything unstable out of that."""
+
+    id: Key
+    name: str
+    cpus: int
+    memory: int
+    power: Power
+    disks: tuple[int | None, ...] = ()
+    """None where the size cannot be read."""
+    links: tuple[Link, ...] = ()
+    ip: str | None = None
+    template: str | None = None
+    """The path of what we made it from: empty for nothing, None if we did not make it."""
+    cloud_init: str = ""
+    """The `fingerprint` of what the guest is given."""
+
+    @abstractmethod
+    def fingerprint_of(self, spec: Any) -> str:
+        """What `cloud_init` is once the spec's is in place."""
+
+    @abstractmethod
+    def needs_stop(self, difference: Difference, spec: Any) -> bool:
+        """Whether this can only be put right while the VM is off."""
+
+    def repairs(self) -> tuple[Difference, ...]:
+        """What is wrong with it whatever the spec says."""
+        return ()
+
+    def placement(self) -> Mapping[str, str]:
+        """The provider's own fields of a spec that describes it."""
+        return {}
+
+    def differences(self, spec: Any) -> Iterator[Difference]:
+        yield from differing("name", self.name, spec.name)
+        yield from differing("cpus", self.cpus, spec.cpus)
+        if spec.memory:
+            yield from differing("memory", format_size(self.memory), format_size(spec.memory))
+        if spec.template and self.template is not None and not fits(self.template, spec.template):
+            yield Difference("template", self.template or None, spec.template)
+        yield from self._disk_differences(spec)
+        if spec.networks is not None:
+            for index, (link, nic) in enumerate(zip_longest(self.links, spec.networks)):
+                yield from _link_differences(f"networks/{index}", link, nic)
+        if spec.cloud_init and self.cloud_init != self.fingerprint_of(spec):
+            yield Difference("cloudInit", MASK if self.cloud_init else None, MASK)
+        yield from differing("power", self.power, spec.power)
+
+    def _disk_differences(self, spec: VirtualMachine) -> Iterator[Difference]:
+        """Disks beyond those listed are left alone: taking one away would lose data."""
+        for index, disk in enumerate(spec.disks):
+            path, wanted = f"disks/{index}/size", format_size(disk.size)
+            if index >= len(self.disks):
+                yield Difference(path, None, wanted)
+            elif size := self.disks[index]:
+                yield from differing(path, format_size(size), wanted)
+
+    def present(
+        self, mark: Mark | None, ids: tuple[str, ...], memo: Mapping[str, str], manager: str = ""
+    ) -> Present[Self]:
+        version = sha256(repr((self, mark, ids, memo, manager)).encode()).hexdigest()[:32]
+        return Present(
+            self, version, mark, ids, manager, family=self.name, holds_data=True, memo=memo
+        )
+
+
+def differing(path: str, live: object, desired: object) -> Iterator[Difference]:
+    if desired is not None and live != desired:
+        yield Difference(path, live, desired)
+
+
+def _link_differences(path: str, link: Link | None, nic: Nic | None) -> Iterator[Difference]:
+    if link and nic:
+        yield from differing(f"{path}/name", link.network, nic.name)
+        yield from differing(f"{path}/mac", link.mac, nic.mac)
+    else:
+        yield Difference(path, link and link.network, nic and nic.name)
+
+
+def fits(path: str, written: str) -> bool:
+    """Whether `written` is the path, or its last steps."""
+    return f"/{path}".endswith("/" + written.strip("/"))
+
+
+def first_ipv4(addresses: Iterable[str]) -> str | None:
+    """A guest gives itself a link-local address while it waits for a real one."""
+    for text in addresses:
+        try:
+            address = ip_address(text)
+        except ValueError:
+            continue
+        if address.version == 4 and not (address.is_link_local or address.is_loopback):
+            return text
+    return None

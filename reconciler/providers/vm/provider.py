@@ -1,0 +1,163 @@
+"""The provider contract, met once for every hypervisor."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar
+from uuid import UUID
+
+from pydantic import ValidationError
+
+from reconciler.providers import (
+    Assessment,
+    BackendError,
+    Change,
+    Context,
+    Discovered,
+    Equal,
+    Invalid,
+    Key,
+    Observation,
+    Outcome,
+    Present,
+    Probe,
+    Provider,
+    Put,
+    Replace,
+    Target,
+    Update,
+)
+from reconciler.providers.failures import as_unknown
+from reconciler.providers.vm.hypervisor import Hypervisor, Rejected
+from reconciler.providers.vm.machine import Machine
+from reconciler.providers.vm.size import MIB, format_size
+from reconciler.providers.vm.spec import KIND, HypervisorConfig, VirtualMachine
+from reconciler.providers.vm.work import check_possible, work_for
+from reconciler.providers.vm.writer import Writer
+
+
+class VmProvider(Provider[VirtualMachine, Machine]):
+    batch_size = 20
+    extra: ClassVar[str]
+
+    def __init__(self, config: HypervisorConfig, context: Context) -> None:
+        super().__init__(config, context)
+        try:
+            self._hypervisor = self._load_hypervisor()
+        except ImportError as error:
+            raise BackendError(
+                "MissingExtra",
+                f"the {self.extra} provider needs the module {error.name}; in a checkout of "
+                f"reconciler, run: pip install '.[{self.extra}]'",
+                sent=False,
+            ) from None
+        self._writer = Writer(self._hypervisor, config.shutdown_timeout)
+
+    @abstractmethod
+    def _load_hypervisor(self) -> Hypervisor:
+        """The only place that imports the vendor's library."""
+
+    @classmethod
+    def declare(cls, placement: Any, spec: VirtualMachine) -> Sequence[Target[VirtualMachine]]:
+        target = Target(
+            scope="",
+            key=None,
+            body=spec,
+            fields=spec.model_dump(mode="json", by_alias=True, exclude_none=True),
+            family=spec.name,
+            holds_data=True,
+            secret_fields=("/cloudInit",),
+            memo={"name": spec.name},
+        )
+        return [target]
+
+    def generate(self, target: Target[VirtualMachine], seed: bytes) -> Key:
+        return str(UUID(bytes=seed[:16], version=4))
+
+    async def aclose(self) -> None:
+        await self._hypervisor.aclose()
+
+    async def identify(self, scope: str) -> str | None:
+        return await self._hypervisor.identify()
+
+    async def observe(
+        self, scope: str, probes: Mapping[Key, Probe[VirtualMachine]], *, whole: bool
+    ) -> Mapping[Key, Observation[Machine]]:
+        return await self._hypervisor.observe(probes, whole=whole)
+
+    async def inventory(
+        self, scope: str, like: Sequence[Target[VirtualMachine]] = ()
+    ) -> Mapping[Key, Observation[Machine]]:
+        return await self._hypervisor.inventory({target.family for target in like})
+
+    async def assess(
+        self, scope: str, puts: Sequence[Put[VirtualMachine, Machine]], *, thorough: bool
+    ) -> Sequence[Assessment]:
+        self._hypervisor.begin_batch()
+        assessments: list[Assessment] = []
+        for put in puts:
+            try:
+                assessments.append(await self._assess(put, thorough))
+            except Rejected as rejection:
+                assessments.append(Invalid(rejection.reason, str(rejection)))
+            except BackendError as error:
+                assessments.append(as_unknown(error))
+        return assessments
+
+    async def _assess(self, put: Put[VirtualMachine, Machine], thorough: bool) -> Assessment:
+        if put.live is None:
+            if thorough:
+                await self._hypervisor.check_create(put)
+            return Update()
+        spec, vm = put.target.body, put.live.body
+        work = work_for(spec, vm, put.ignore)
+        if not work.diff:
+            return Equal()
+        if work.touches("template"):
+            await self._hypervisor.check_create(put)
+            return Replace(work.diff, "its template changed")
+        check_possible(work, spec, vm, put.ignore)
+        await self._hypervisor.check_update(spec, vm, work.changes)
+        if work.cold and spec.power == "running":
+            return Update(work.diff, f"needs a power cycle to change {', '.join(work.cold)}")
+        return Update(work.diff)
+
+    async def write(
+        self, scope: str, changes: Sequence[Change[VirtualMachine, Machine]]
+    ) -> Sequence[Outcome]:
+        self._hypervisor.begin_batch()
+        return [await self._writer.write(step) for (step,) in changes]
+
+    async def follow(self, scope: str, key: Key, handle: str) -> Outcome:
+        return await self._writer.follow(key, handle)
+
+    async def watch(self, scope: str, wake: Callable[[Collection[Key] | None], None]) -> None:
+        await self._hypervisor.watch(wake)
+
+    def outputs(self, live: Present[Machine], wanted: Collection[str]) -> Mapping[str, object]:
+        vm = live.body
+        outputs = {"id": vm.id, "mac": vm.links[0].mac if vm.links else None, "ip": vm.ip}
+        return {name: value for name, value in outputs.items() if value}
+
+    def describe(self, scope: str, key: Key, live: Present[Machine]) -> Discovered | None:
+        if live.manager:
+            return None
+        spec = _spec_of(live.body)
+        try:
+            self.kinds[KIND].model_validate(spec)
+        except ValidationError:
+            self.context.warn(f"no manifest can describe the VM {live.body.name!r}")
+            return None
+        return Discovered(KIND, "-".join(live.body.name.replace("#", " ").split()), spec)
+
+
+def _spec_of(vm: Machine) -> dict[str, object]:
+    """What a manifest cannot say exactly is left out, and so left alone."""
+    spec: dict[str, object] = {"name": vm.name, "cpus": vm.cpus}
+    if vm.memory % MIB == 0:
+        spec["memory"] = format_size(vm.memory)
+    spec["power"] = "stopped" if vm.power == "stopped" else "running"
+    if vm.disks and all(size and size % MIB == 0 for size in vm.disks):
+        spec["disks"] = [{"size": format_size(size)} for size in vm.disks if size]
+    if all(link.network for link in vm.links):
+        spec["networks"] = [link.network for link in vm.links]
+    return {**spec, **vm.placement()}

@@ -1,0 +1,138 @@
+"""Differences, as the ConfigSpec that removes them. A clone is a difference from its template."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from itertools import count
+from typing import Any
+
+from pyVmomi import vim
+
+from reconciler.providers import Difference
+from reconciler.providers.vm.hypervisor import Rejected, check_growth
+from reconciler.providers.vm.size import KIB, MIB
+from reconciler.providers.vm.spec import Nic
+from reconciler.providers.vm.vsphere import guestinfo
+from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
+from reconciler.providers.vm.vsphere.machine import VsphereMachine, cards_in, disks_in
+
+_Device = vim.vm.device
+_SCSI_UNITS = [unit for unit in range(16) if unit != 7]  # 7 is the controller's own
+
+
+def options(settings: Mapping[str, str]) -> list[Any]:
+    return [vim.option.OptionValue(key=key, value=value) for key, value in settings.items()]
+
+
+def config_spec(
+    spec: VsphereVirtualMachine,
+    vm: VsphereMachine,
+    changes: Iterable[Difference],
+    backings: Mapping[str, Any],
+) -> Any:
+    """`backings` holds what connects a card to each network that the changes name."""
+    config = vim.vm.ConfigSpec()
+    devices = _DeviceChanges(vm, backings)
+    for change in changes:
+        match change.path.split("/"):
+            case ["name"]:
+                config.name = spec.name
+            case ["cpus"]:
+                config.numCPUs = change.desired
+                if change.desired % vm.cores_per_socket:
+                    config.numCoresPerSocket = 1
+            case ["memory"] if spec.memory:
+                config.memoryMB = spec.memory // MIB
+            case ["guestId"]:
+                config.guestId = spec.guest_id
+            case ["cloudInit"]:
+                config.extraConfig = options(guestinfo.settings_for(vm.id, spec))
+            case ["disks", index, _]:
+                devices.size_disk(int(index), spec.disks[int(index)].size)
+            case ["networks", index, field]:
+                devices.edit_card(int(index), field, change.desired)
+            case ["networks", index] if change.desired is None:
+                devices.remove_card(int(index))
+            case ["networks", index] if spec.networks:
+                devices.add_card(spec.networks[int(index)])
+    config.deviceChange = devices.specs
+    return config
+
+
+def detach_foreign_disks(vm: VsphereMachine) -> list[Any]:
+    """Destroying a VM deletes every disk that is attached to it, whoever's it is."""
+    return [
+        _Device.VirtualDeviceSpec(operation="remove", device=disk)
+        for disk in disks_in(vm.devices)
+        if not getattr(disk.backing, "fileName", "").startswith(vm.home)
+    ]
+
+
+class _DeviceChanges:
+    def __init__(self, vm: VsphereMachine, backings: Mapping[str, Any]) -> None:
+        self._vm = vm
+        self._backings = backings
+        self._devices = list(vm.devices)
+        self._edited: dict[int, Any] = {}
+        self._new_keys = count(-100)
+        self.specs: list[Any] = []
+
+    def size_disk(self, index: int, size: int) -> None:
+        check_growth(self._vm.disks, index, size)
+        if index < len(self._vm.disks):
+            disk = self._edit(disks_in(self._vm.devices)[index])
+        else:
+            controller, unit = self._free_slot()
+            backing = _Device.VirtualDisk.FlatVer2BackingInfo(
+                fileName="", diskMode="persistent", thinProvisioned=True
+            )
+            disk = _Device.VirtualDisk(controllerKey=controller, unitNumber=unit, backing=backing)
+            self._add(disk, fileOperation="create")
+        disk.capacityInKB, disk.capacityInBytes = size // KIB, size
+
+    def add_card(self, nic: Nic) -> None:
+        card = _Device.VirtualVmxnet3(
+            backing=self._backings[nic.name],
+            addressType="manual" if nic.mac else "generated",
+            macAddress=nic.mac,
+            connectable=_Device.VirtualDevice.ConnectInfo(startConnected=True, connected=True),
+        )
+        self._add(card)
+
+    def edit_card(self, index: int, field: str, value: str) -> None:
+        card = self._edit(cards_in(self._vm.devices)[index])
+        if field == "mac":
+            card.addressType, card.macAddress = "manual", value
+        else:
+            card.backing, card.externalId = self._backings[value], None
+
+    def remove_card(self, index: int) -> None:
+        card = cards_in(self._vm.devices)[index]
+        self.specs.append(_Device.VirtualDeviceSpec(operation="remove", device=card))
+
+    def _add(self, device: Any, **how: str) -> None:
+        device.key = next(self._new_keys)
+        self._devices.append(device)
+        self.specs.append(_Device.VirtualDeviceSpec(operation="add", device=device, **how))
+
+    def _edit(self, device: Any) -> Any:
+        if device.key not in self._edited:
+            self._edited[device.key] = edited = copy(device)
+            self.specs.append(_Device.VirtualDeviceSpec(operation="edit", device=edited))
+        return self._edited[device.key]
+
+    def _free_slot(self) -> tuple[int, int]:
+        """After the last disk, so that those before it keep their place in the list."""
+        scsi = [each for each in self._devices if isinstance(each, _Device.VirtualSCSIController)]
+        if not scsi:
+            scsi = [_Device.VirtualLsiLogicSASController(busNumber=0, sharedBus="noSharing")]
+            self._add(scsi[0])
+        taken = {(device.controllerKey, device.unitNumber) for device in self._devices}
+        slots = [
+            (controller.key, unit)
+            for controller in sorted(scsi, key=lambda each: each.busNumber)
+            for unit in _SCSI_UNITS
+        ]
+        first = max((place + 1 for place, slot in enumerate(slots) if slot in taken), default=0)
+        if first == len(slots):
+            raise Rejected("NoFreeSlot", "the VM's last SCSI controller has no room for a disk")
+        return slots[first]

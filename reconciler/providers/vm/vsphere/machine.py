@@ -1,0 +1,196 @@
+"""A VM as vSphere reports it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from pyVmomi import vim
+
+from reconciler.providers import Difference, Key, Mark, Present
+from reconciler.providers.vm.machine import Link, Machine, Power, differing, first_ipv4, fits
+from reconciler.providers.vm.size import KIB, MIB
+from reconciler.providers.vm.vsphere import guestinfo
+from reconciler.providers.vm.vsphere.collector import Record
+from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
+from reconciler.providers.vm.vsphere.layout import Layout, names_pool
+
+MARK = "reconciler.mark"
+TEMPLATE = "reconciler.template"
+NO_TEMPLATE = "/"  # vSphere drops a setting whose value is empty
+
+# Read in every pass. It changes without a new `config.changeVersion`, or tells that there is one.
+STATE = [
+    "name",
+    "parent",
+    "resourcePool",
+    "datastore",
+    "runtime.connectionState",
+    "runtime.powerState",
+    "runtime.host",
+    "guest.net",
+    "config.instanceUuid",
+    "config.template",
+    "config.changeVersion",
+    "config.modified",
+]
+# Some twenty times the bytes, so read only when it has changed.
+CONFIG = [
+    "config.uuid",
+    "config.guestId",
+    "config.managedBy",
+    "config.files.vmPathName",
+    "config.hardware",
+    "config.extraConfig",
+    "config.cpuHotAddEnabled",
+    "config.cpuHotRemoveEnabled",
+    "config.memoryHotAddEnabled",
+]
+
+_POWER: Mapping[str, Power] = {"poweredOn": "running", "poweredOff": "stopped"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VsphereMachine(Machine):
+    folder: str = ""
+    pool: str = ""
+    datastore: str = ""
+    guest_id: str = ""
+    hot_add_cpus: bool = False
+    hot_remove_cpus: bool = False
+    hot_add_memory: bool = False
+    cores_per_socket: int = 1
+    is_template: bool = False
+    ref: Any = field(default=None, repr=False)
+    change_version: str | None = field(default=None, repr=False)
+    home: str = field(default="", repr=False)
+    """Its directory, as `[datastore] name/`."""
+    devices: tuple[Any, ...] = field(default=(), repr=False)
+
+    def fingerprint_of(self, spec: VsphereVirtualMachine) -> str:
+        return guestinfo.fingerprint_of(self.id, guestinfo.settings_for(self.id, spec))
+
+    def differences(self, spec: VsphereVirtualMachine) -> Iterator[Difference]:
+        yield from super().differences(spec)
+        if spec.folder and not fits(self.folder, spec.folder):
+            yield Difference("folder", self.folder, spec.folder)
+        if spec.resource_pool and not names_pool(self.pool, spec.resource_pool):
+            yield Difference("resourcePool", self.pool, spec.resource_pool)
+        yield from differing("datastore", self.datastore, spec.datastore)
+        yield from differing("guestId", self.guest_id, spec.guest_id)
+
+    def needs_stop(self, difference: Difference, spec: VsphereVirtualMachine) -> bool:
+        if difference.path == "cpus" and spec.cpus:
+            hot = self.hot_add_cpus if spec.cpus > self.cpus else self.hot_remove_cpus
+            return not hot or spec.cpus % self.cores_per_socket != 0
+        if difference.path == "memory" and spec.memory:
+            return not self.hot_add_memory or spec.memory < self.memory
+        return difference.path == "guestId" or difference.path.endswith("/mac")
+
+    def placement(self) -> Mapping[str, str]:
+        fields = {
+            "folder": self.folder,
+            "resourcePool": self.pool,
+            "datastore": self.datastore,
+            "guestId": self.guest_id,
+        }
+        return {name: value for name, value in fields.items() if value}
+
+
+def disks_in(devices: tuple[Any, ...]) -> list[Any]:
+    return _in_order(devices, vim.vm.device.VirtualDisk)
+
+
+def cards_in(devices: tuple[Any, ...]) -> list[Any]:
+    return _in_order(devices, vim.vm.device.VirtualEthernetCard)
+
+
+def _in_order(devices: tuple[Any, ...], kind: Any) -> list[Any]:
+    return sorted((each for each in devices if isinstance(each, kind)), key=lambda each: each.key)
+
+
+def mark_text(mark: Mark, key: Key) -> str:
+    """A clone made by hand inherits the setting, so it names the VM that it is meant for."""
+    return f"{mark} {key}"
+
+
+def marked_key(record: Record) -> Key:
+    return _settings(record).get(MARK, "").rpartition(" ")[2]
+
+
+def _settings(record: Record) -> dict[str, str]:
+    return {option.key: str(option.value or "") for option in record["config.extraConfig"] or ()}
+
+
+def observed(key: Key, record: Record, layout: Layout) -> Present[VsphereMachine]:
+    settings = _settings(record)
+    ours = marked_key(record) == key
+    vm = _machine(key, record, layout, settings, settings.get(TEMPLATE) if ours else None)
+    places = {"ref": record.ref, "folder": record["parent"], "host": record["runtime.host"]}
+    managed_by = record["config.managedBy"]
+    return vm.present(
+        mark=Mark.find(settings[MARK]) if ours else None,
+        ids=(f"{record.id}/{record['config.uuid']}",),
+        memo={name: str(ref._moId) if ref else "" for name, ref in places.items()},
+        manager="vSphere, as a template"
+        if vm.is_template
+        else getattr(managed_by, "extensionKey", ""),
+    )
+
+
+def _machine(
+    key: Key, record: Record, layout: Layout, settings: Mapping[str, str], template: str | None
+) -> VsphereMachine:
+    hardware = record["config.hardware"]
+    devices = tuple(hardware.device)
+    links = tuple(_link(card, layout) for card in cards_in(devices))
+    power = _POWER.get(record["runtime.powerState"], "suspended")
+    vmx = record["config.files.vmPathName"] or ""
+    return VsphereMachine(
+        id=key,
+        name=unquote(record["name"]),
+        cpus=hardware.numCPU,
+        memory=hardware.memoryMB * MIB,
+        power=power,
+        disks=tuple(disk.capacityInKB * KIB for disk in disks_in(devices)),
+        links=links,
+        ip=_address(record, links[0]) if links and power == "running" else None,
+        template=template.removeprefix(NO_TEMPLATE) if template else None,
+        cloud_init=guestinfo.fingerprint_of(key, settings),
+        folder=layout.path(record["parent"]),
+        pool=layout.path(record["resourcePool"]),
+        datastore=_home_datastore(
+            vmx, [layout.name(ref._moId) for ref in record["datastore"] or ()]
+        ),
+        guest_id=record["config.guestId"] or "",
+        hot_add_cpus=bool(record["config.cpuHotAddEnabled"]),
+        hot_remove_cpus=bool(record["config.cpuHotRemoveEnabled"]),
+        hot_add_memory=bool(record["config.memoryHotAddEnabled"]),
+        cores_per_socket=hardware.numCoresPerSocket or 1,
+        is_template=bool(record["config.template"]),
+        ref=record.ref,
+        change_version=record["config.changeVersion"] or None,
+        home=vmx[: vmx.rfind("/") + 1],
+        devices=devices,
+    )
+
+
+def _home_datastore(vmx: str, in_use: list[str]) -> str:
+    return next(
+        (name for name in in_use if vmx.startswith(f"[{name}]")), in_use[0] if in_use else ""
+    )
+
+
+def _link(card: Any, layout: Layout) -> Link:
+    if port := getattr(card.backing, "port", None):
+        network = layout.name(port.portgroupKey)
+    else:
+        network = unquote(getattr(card.backing, "deviceName", ""))
+    return Link(network, (card.macAddress or "").lower())
+
+
+def _address(record: Record, link: Link) -> str | None:
+    cards = (
+        card for card in record["guest.net"] or () if (card.macAddress or "").lower() == link.mac
+    )
+    return first_ipv4(address for card in cards for address in card.ipAddress)

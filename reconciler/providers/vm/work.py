@@ -1,0 +1,47 @@
+"""What stands between a live VM and its spec."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from reconciler.model.pointer import overlap
+from reconciler.providers import Difference
+from reconciler.providers.vm.hypervisor import Rejected, check_growth
+from reconciler.providers.vm.machine import Machine
+from reconciler.providers.vm.spec import VirtualMachine
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    diff: tuple[Difference, ...]
+    cold: tuple[str, ...]
+    """The paths that cannot change before the VM, which is on, is stopped."""
+
+    @property
+    def changes(self) -> list[Difference]:
+        return [difference for difference in self.diff if difference.path != "power"]
+
+    def touches(self, path: str) -> bool:
+        return any(difference.path == path for difference in self.diff)
+
+
+def work_for(spec: VirtualMachine, vm: Machine, ignore: Sequence[str]) -> Work:
+    differences = (each for each in vm.differences(spec) if not is_ignored(each.path, ignore))
+    diff = (*vm.repairs(), *differences)
+    cold = (each.path for each in diff if vm.power != "stopped" and vm.needs_stop(each, spec))
+    return Work(diff, tuple(cold))
+
+
+def check_possible(work: Work, spec: VirtualMachine, vm: Machine, ignore: Sequence[str]) -> None:
+    for index, disk in enumerate(spec.disks):
+        if work.touches(f"disks/{index}/size"):
+            check_growth(vm.disks, index, disk.size)
+    if work.cold and is_ignored("power", ignore):
+        raise Rejected(
+            "NeedsStop",
+            f"{', '.join(work.cold)} can only change while the VM is off, and lifecycle.ignore "
+            "leaves its power to you; shut it down",
+        )
+
+
+def is_ignored(path: str, ignore: Sequence[str]) -> bool:
+    return any(overlap(f"/{path}", pointer) for pointer in ignore)
