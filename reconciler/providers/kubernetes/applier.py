@@ -1,0 +1,139 @@
+"""The requests that change an object, or that pretend to. Previews and writes share them."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias, TypeVar
+
+from reconciler.model import pointer
+from reconciler.providers import Put
+from reconciler.providers.kubernetes import trees
+from reconciler.providers.kubernetes.api import Api, ApiError, Resource, is_the
+from reconciler.providers.kubernetes.desired import Desired, as_stored
+from reconciler.providers.kubernetes.field_ownership import owns
+from reconciler.providers.kubernetes.keys import Object, Ref
+from reconciler.providers.kubernetes.marks import FIELD_MANAGER, marked
+from reconciler.providers.kubernetes.presence import version_of
+from reconciler.providers.kubernetes.refusals import discreet
+
+ObjectPut: TypeAlias = Put[Desired, Object]
+T = TypeVar("T")
+
+_QUERY = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+_DRY_RUN = {"dryRun": "All"}
+# No object has this version, and the server disregards it when it creates. So an apply that
+# carries it creates or conflicts, and unlike a POST it records the fields as applied by us.
+_CREATE_ONLY = {"resourceVersion": "1"}
+_ATTEMPTS = 4
+
+
+def body_of(put: ObjectPut, live: Object | None) -> Object:
+    """What to apply: the target under its final name, with the fields that keep their value."""
+    desired = put.target.body
+    body = _with_metadata(desired.body, {"name": Ref.parse(put.key).name})
+    if live is None:
+        return body
+    for place in desired.volatile:
+        path = pointer.split(place)
+        if (value := trees.counterpart(live, desired.body, path)) is not None:
+            body = trees.replaced(body, path, value)
+    ignored = body
+    for place in (as_stored(body, each) for each in put.ignore):
+        path = pointer.split(place)
+        # Left out, a field that we own would be removed; so it is sent, with its live value.
+        if pointer.lookup(body, place) is not None or owns(live, path):
+            ignored = trees.replaced(ignored, path, trees.counterpart(live, body, path))
+    return ignored
+
+
+def fits(put: ObjectPut) -> bool:
+    """A generated key outlives a change of the kind, the namespace or the name's prefix."""
+    body = put.target.body.body
+    ref, declared = Ref.parse(put.key), Ref.of(body)
+    named = ref.name == declared.name or ref.name.startswith(prefix_of(body))
+    return named and (ref.kind, ref.namespace) == (declared.kind, declared.namespace)
+
+
+def prefix_of(body: Object) -> str:
+    # Cut as the server would, so that the whole name fits in a label.
+    return str(body["metadata"].get("generateName", ""))[:55]
+
+
+def preconditions(live: Object) -> dict[str, str]:
+    metadata = live["metadata"]
+    return {name: metadata[name] for name in ("uid", "resourceVersion") if name in metadata}
+
+
+class Applier:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    async def apply(
+        self, resource: Resource, put: ObjectPut, live: Object | None, *, dry: bool
+    ) -> Object:
+        body = marked(body_of(put, live), put.mark)
+        ref = Ref.of(body)
+        return await self._api.call(
+            "PATCH",
+            resource.path(ref.namespace, ref.name),
+            _QUERY | {"force": "true"} | (_DRY_RUN if dry else {}),
+            _with_metadata(body, preconditions(live) if live else _CREATE_ONLY),
+            media="application/apply-patch+yaml",
+            warn=lambda text: self._api.context.warn(discreet(text, self._api.context, body, live)),
+            valid=is_the(ref),
+        )
+
+    async def try_creating(self, resource: Resource, put: ObjectPut) -> None:
+        """Raises unless it could be created once the object that has its name is gone."""
+        body = marked(body_of(put, None), put.mark)
+        ref = Ref.of(body)
+        path = resource.path(ref.namespace)
+        try:
+            await self._api.call("POST", path, _QUERY | _DRY_RUN, body, valid=is_the(ref))
+        except ApiError as error:
+            # The server looks for the name last, after validation and admission.
+            if error.status.get("reason") != "AlreadyExists":
+                raise
+
+    async def edit_metadata(self, resource: Resource, live: Object, metadata: Object) -> Object:
+        ref = Ref.of(live)
+        return await self._api.call(
+            "PATCH",
+            resource.path(ref.namespace, ref.name),
+            {"fieldManager": FIELD_MANAGER},
+            {"metadata": metadata | preconditions(live)},
+            media="application/merge-patch+json",
+            valid=is_the(ref),
+        )
+
+    async def delete(self, resource: Resource, live: Object) -> None:
+        ref = Ref.of(live)
+        await self._api.call(
+            "DELETE",
+            resource.path(ref.namespace, ref.name),
+            body={"preconditions": preconditions(live), "propagationPolicy": "Background"},
+            valid=lambda answer: answer.get("status") == "Success" or is_the(ref)(answer),
+        )
+
+    async def insisting(
+        self,
+        resource: Resource,
+        live: Object,
+        attempt: Callable[[Object], Awaitable[T]],
+        *,
+        dry: bool = False,
+    ) -> T:
+        """Tries again after a conflict with a change of the status alone, or in a dry run any."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await attempt(live)
+            except ApiError as error:
+                if error.code != 409 or not error.status:
+                    raise
+                fresh = await self._api.get(resource, Ref.of(live))
+                if not fresh or not (dry or version_of(fresh) == version_of(live)):
+                    raise
+                live = fresh
+        return await attempt(live)
+
+
+def _with_metadata(body: Object, fields: dict[str, str]) -> Object:
+    return body | {"metadata": body["metadata"] | fields}

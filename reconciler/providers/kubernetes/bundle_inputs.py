@@ -1,0 +1,118 @@
+"""The local files that a bundle is rendered from."""
+
+import glob
+import os
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from reconciler.documents import read_documents
+from reconciler.providers import SpecError
+from reconciler.providers.kubernetes.specs import BundleSpec
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+# The fields of a kustomization whose values, at any depth, can be paths.
+_PATH_FIELDS = frozenset(
+    {
+        "additionalValuesFiles",
+        "bases",
+        "components",
+        "configurations",
+        "crds",
+        "env",
+        "envs",
+        "files",
+        "generators",
+        "patches",
+        "patchesStrategicMerge",
+        "path",
+        "resources",
+        "transformers",
+        "validators",
+        "valuesFile",
+    }
+)
+
+
+def check_paths(spec: BundleSpec) -> None:
+    for index, pattern in enumerate(spec.files or ()):
+        if not _matches(pattern):
+            raise SpecError(f"/files/{index}", f"no file matches {pattern}")
+    if spec.kustomize and not _kustomization(spec.kustomize):
+        raise SpecError("/kustomize", f"there is no kustomization.yaml in {spec.kustomize}")
+    if spec.helm and isinstance(chart := spec.helm.chart, Path):  # noqa: SIM102
+        if not (chart.is_file() or (chart / "Chart.yaml").is_file()):
+            advice = "a remote chart needs `repo` and `version`"
+            raise SpecError("/helm/chart", f"there is no chart at {chart}; {advice}")
+
+
+def inputs_of(spec: BundleSpec) -> list[Path]:
+    """Raises `SpecError` for a file that is missing, or was cut to nothing."""
+    check_paths(spec)
+    files = sources = [path for pattern in spec.files or () for path in _matches(pattern)]
+    if spec.kustomize:
+        files = list(_kustomized(spec.kustomize, set()))
+        sources = [path for path in files if path.suffix in _SUFFIXES]
+    if spec.helm and isinstance(chart := spec.helm.chart, Path):
+        files = [chart] if chart.is_file() else list(_walk(chart))
+        sources = [path for path in files if path.is_relative_to(chart / "templates")]
+    for path in sources:
+        if not path.stat().st_size:
+            raise SpecError("", f"{path} is empty; if that is meant, put a comment in it")
+    return list(dict.fromkeys(files))
+
+
+def fingerprint(files: list[Path]) -> bytes:
+    digest = sha256()
+    for path in files:
+        digest.update(bytes(path) + sha256(path.read_bytes()).digest())
+    return digest.digest()
+
+
+def _matches(pattern: Path) -> list[Path]:
+    # The manifest's own directory may have a name that looks like a pattern.
+    root = next(path for path in (pattern, *pattern.parents) if path.exists())
+    names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    found: list[Path] = []
+    for path in [root] if root == pattern else sorted(root / name for name in names):
+        found += [f for f in _walk(path) if f.suffix in _SUFFIXES] if path.is_dir() else [path]
+    return found
+
+
+def _walk(directory: Path) -> Iterator[Path]:
+    """Unlike `os.walk`, it fails on a directory that it cannot read."""
+    for path in sorted(directory.iterdir()):
+        if not path.name.startswith("."):
+            yield from _walk(path) if path.is_dir() else [path]
+
+
+def _kustomization(directory: Path) -> Path | None:
+    return next(filter(Path.is_file, (directory / name for name in _KUSTOMIZATIONS)), None)
+
+
+def _kustomized(directory: Path, seen: set[Path]) -> Iterator[Path]:
+    if (file := _kustomization(directory)) is None or file.resolve() in seen:
+        return
+    seen.add(file.resolve())
+    yield file
+    for document in read_documents(file.read_bytes(), str(file)):
+        for text in _paths_in(document.tree):
+            # A generator's file may be written `key=path`.
+            path = directory / text.rpartition("=")[2]
+            if os.path.isdir(path):  # noqa: PTH112 (inline patches are too long for `Path`)
+                yield from _kustomized(path, seen)
+            elif os.path.isfile(path):  # noqa: PTH113
+                yield path
+
+
+def _paths_in(tree: Any, field: str = "") -> Iterator[str]:
+    if isinstance(tree, dict):
+        for name, value in tree.items():
+            yield from _paths_in(value, name)
+    elif isinstance(tree, list):
+        for item in tree:
+            yield from _paths_in(item, field)
+    elif isinstance(tree, str) and field in _PATH_FIELDS:
+        yield tree

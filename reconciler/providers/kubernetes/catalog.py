@@ -1,0 +1,96 @@
+"""Which kinds the cluster serves. Each API is asked alone, so one that is down stops no other."""
+
+from collections import defaultdict
+
+import anyio
+
+from reconciler.providers import BackendError
+from reconciler.providers.kubernetes.api import Api, ApiError, Resource, root_of
+from reconciler.providers.kubernetes.fan_out import fan_out
+from reconciler.providers.kubernetes.keys import Kind, group_of
+
+API_DOWN = "ApiUnavailable"
+
+
+class Catalog:
+    """A kind that was found is remembered until `forget`. One that was not is asked for again."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._served: dict[str, dict[str, Resource]] = {}
+        self._loading: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
+
+    def forget(self, api_version: str) -> None:
+        self._served.pop(api_version, None)
+
+    async def exact(self, api_version: str, kind: str) -> Resource | None:
+        known = self._served.get(api_version)
+        if known is None or kind not in known:
+            known = await self._reload(api_version, known)
+        return known.get(kind)
+
+    async def find(self, kind: Kind, preferred: str | None = None) -> Resource | None:
+        """At the preferred version if that is served, or else at any."""
+        if preferred and (resource := await self.exact(preferred, kind.name)):
+            return resource
+        for api_version in await self.versions():
+            if group_of(api_version) == kind.group and api_version != preferred:  # noqa: SIM102
+                if resource := await self.exact(api_version, kind.name):
+                    return resource
+        return None
+
+    async def versions(self) -> list[str]:
+        """Every API version, with each group's preferred one ahead of its others."""
+        answer = await self._api.call(
+            "GET",
+            "/apis",
+            valid=lambda body: body.get("kind") == "APIGroupList" and "groups" in body,
+        )
+        return ["v1", *(v["groupVersion"] for group in answer["groups"] for v in group["versions"])]
+
+    async def survey(self, *, fresh: bool) -> dict[str, list[Resource] | BackendError]:
+        """What each API version serves, or why that is not known."""
+
+        async def served(api_version: str) -> list[Resource]:
+            known = self._served.get(api_version)
+            if fresh or not known:
+                known = await self._reload(api_version, known)
+            return list(known.values())
+
+        versions = await self.versions()
+        return dict(zip(versions, await fan_out(versions, served), strict=True))
+
+    async def _reload(
+        self, api_version: str, stale: dict[str, Resource] | None
+    ) -> dict[str, Resource]:
+        async with self._loading[api_version]:
+            known = self._served.get(api_version)
+            if known is None or known is stale:
+                known = self._served[api_version] = await self._read(api_version)
+            return known
+
+    async def _read(self, api_version: str) -> dict[str, Resource]:
+        try:
+            answer = await self._api.call(
+                "GET",
+                root_of(api_version),
+                valid=lambda body: body.get("groupVersion") == api_version and "resources" in body,
+            )
+        except ApiError as error:
+            # Anything on the way can answer 404, so the server's own list must agree.
+            if error.code == 404 and api_version not in await self.versions():
+                return {}
+            if error.code == 503:
+                raise BackendError(API_DOWN, f"{error} ({api_version} is down)") from None
+            raise
+        return {
+            each["kind"]: Resource(
+                api_version,
+                each["kind"],
+                each["name"],
+                each["namespaced"],
+                frozenset(each.get("verbs") or ()),
+            )
+            for each in answer["resources"] or ()
+            if "/" not in each["name"]
+        }

@@ -1,0 +1,172 @@
+"""Settles what a spec alone cannot: a bundle's objects, and which kinds have namespaces."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from reconciler.providers import Address, BackendError, Key, Status, Target, Unplaced
+from reconciler.providers.kubernetes import keys
+from reconciler.providers.kubernetes.api import Api
+from reconciler.providers.kubernetes.catalog import API_DOWN, Catalog
+from reconciler.providers.kubernetes.desired import (
+    Desired,
+    Home,
+    in_namespace,
+    member_address,
+    target_of,
+)
+from reconciler.providers.kubernetes.fan_out import fan_out
+from reconciler.providers.kubernetes.keys import Kind, Object, Ref
+from reconciler.providers.kubernetes.renderer import Capabilities, Job, Renderer
+from reconciler.providers.kubernetes.specs import BundleSpec
+
+Placed: TypeAlias = Target[Desired] | Unplaced
+Homes: TypeAlias = dict[Kind, Home | Unplaced]
+
+
+@dataclass(frozen=True, slots=True)
+class _Source:
+    """One resource's objects, before they are placed."""
+
+    objects: Sequence[Desired]
+    namespace: str
+    bundle: Address = ""
+
+
+@dataclass(frozen=True, slots=True)
+class _Settled:
+    source: _Source
+    homes: list[Home | Unplaced]
+    placed: list[Placed]
+
+
+class Completion:
+    def __init__(self, api: Api, catalog: Catalog, namespace: str) -> None:
+        self._api = api
+        self._catalog = catalog
+        self._namespace = namespace
+        self._renderer = Renderer(api.context)
+        self._settled: dict[Address, _Settled] = {}
+        self.declared: dict[Key, Ref] = {}
+
+    async def complete(
+        self, declared: Mapping[Address, Sequence[Target[Any]]]
+    ) -> dict[Address, Sequence[Placed]]:
+        bundles: dict[Address, BundleSpec] = {}
+        sources: dict[Address, _Source] = {}
+        for address, (target,) in declared.items():
+            if isinstance(target.body, BundleSpec):
+                bundles[address] = target.body
+            else:
+                sources[address] = _Source((target.body,), self._namespace)
+        completed: dict[Address, Sequence[Placed]] = {}
+        for address, rendered in (await self._render(bundles)).items():
+            if isinstance(rendered, Unplaced):
+                completed[address] = [rendered]
+            else:
+                sources[address] = rendered
+        homes = await self._homes([each.body for s in sources.values() for each in s.objects])
+        self._settled = {
+            address: self._settle(source, homes, self._settled.get(address))
+            for address, source in sources.items()
+        }
+        completed |= {address: settled.placed for address, settled in self._settled.items()}
+        targets = (t for placed in completed.values() for t in placed if isinstance(t, Target))
+        self.declared = {target.key or "": Ref.of(target.body.body) for target in targets}
+        return completed
+
+    async def _render(
+        self, bundles: Mapping[Address, BundleSpec]
+    ) -> dict[Address, _Source | Unplaced]:
+        self._renderer.retain(bundles)
+        charts = any(spec.helm for spec in bundles.values())
+        capabilities = await self._capabilities() if charts else None
+
+        async def render(address: Address) -> _Source | Unplaced:
+            spec = bundles[address]
+            namespace = spec.namespace or self._namespace
+            job = Job(address, spec, namespace, capabilities if spec.helm else None)
+            objects = await self._renderer.render(job)
+            return (
+                objects if isinstance(objects, Unplaced) else _Source(objects, namespace, address)
+            )
+
+        results = await fan_out(list(bundles), render)
+        return {
+            address: _unknown(result) if isinstance(result, BackendError) else result
+            for address, result in zip(bundles, results, strict=True)
+        }
+
+    async def _capabilities(self) -> Capabilities:
+        about = await self._api.call("GET", "/version", valid=lambda body: body.get("gitVersion"))
+        apis = []
+        for api_version, served in (await self._catalog.survey(fresh=False)).items():
+            apis.append(api_version)
+            if not isinstance(served, BackendError):
+                apis += [f"{api_version}/{resource.name}" for resource in served]
+            elif served.reason != API_DOWN:
+                # A chart that missed a kind would leave out objects, and they would be deleted.
+                raise served
+        return Capabilities(about["gitVersion"], tuple(sorted(apis)))
+
+    async def _homes(self, bodies: list[Object]) -> Homes:
+        homes: Homes = dict(filter(None, map(_defined_by, bodies)))
+        versions = {Kind.of(body): body["apiVersion"] for body in bodies}
+        kinds = [kind for kind in versions if kind not in homes]
+        results = await fan_out(
+            kinds, lambda kind: self._catalog.find(kind, versions[kind]), lambda kind: kind.group
+        )
+        for kind, result in zip(kinds, results, strict=True):
+            if isinstance(result, BackendError):
+                homes[kind] = _unknown(result)
+            elif result:
+                homes[kind] = Home(result.plural, result.namespaced)
+            else:
+                advice = "check `apiVersion` and `kind`, or declare its CustomResourceDefinition"
+                message = f"the cluster has no kind {kind}; {advice}"
+                homes[kind] = Unplaced(Status.FAILED, "UnknownKind", message)
+        return homes
+
+    def _settle(self, source: _Source, homes: Homes, last: _Settled | None) -> _Settled:
+        used = [homes[Kind.of(each.body)] for each in source.objects]
+        if last and last.homes == used and _same(last.source, source):
+            return last
+        placed: dict[Address, Placed] = {}
+        for desired, home in zip(source.objects, used, strict=True):
+            one = _place(desired, home, source)
+            if placed.setdefault(one.address, one) != one:
+                message = "the bundle holds it twice, with different content"
+                placed[one.address] = Unplaced(Status.FAILED, "Duplicate", message, one.address)
+        return _Settled(source, used, list(placed.values()))
+
+
+def _same(old: _Source, new: _Source) -> bool:
+    # By identity, since `True == 1` and a change between them must not be missed.
+    same_objects = list(map(id, old.objects)) == list(map(id, new.objects))
+    return same_objects and old.namespace == new.namespace
+
+
+def _place(desired: Desired, home: Home | Unplaced, source: _Source) -> Placed:
+    if isinstance(home, Home):
+        return target_of(desired, home, source.namespace, source.bundle)
+    if not source.bundle:
+        return home
+    likely = Home("", keys.likely_namespaced(Kind.of(desired.body)))
+    body = in_namespace(desired.body, likely, source.namespace)
+    return replace(home, address=member_address(source.bundle, body))
+
+
+def _defined_by(body: Object) -> tuple[Kind, Home] | None:
+    match body.get("spec") if Kind.of(body) == keys.DEFINITION else None:
+        case {
+            "group": str(group),
+            "names": {"kind": str(kind), "plural": str(plural)},
+            "scope": "Namespaced" | "Cluster" as scope,
+        }:
+            return Kind(group, kind), Home(plural, scope == "Namespaced")
+        case _:
+            return None
+
+
+def _unknown(error: BackendError) -> Unplaced:
+    return Unplaced(Status.UNKNOWN, error.reason, str(error))

@@ -1,0 +1,85 @@
+"""HTTP connections to one API server, signed with whatever credential is current."""
+
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address
+
+import httpx
+
+from reconciler import __version__
+from reconciler.providers.kubernetes.credentials import Credential
+from reconciler.providers.kubernetes.kubeconfig import Access
+
+
+class Connections:
+    """A client for each connection: httpx's own pool polls all its sockets for every request."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._base = str(access.url)
+        self._local = _is_loopback(access.url.host)
+        self._idle: list[tuple[ssl.SSLContext, httpx.AsyncClient]] = []
+        self._closed = False
+        user, name = access.user, access.cluster.tls_server_name
+        self._extensions = {"sni_hostname": name} if name else {}
+        self._headers = [
+            ("User-Agent", f"reconciler/{__version__}"),
+            ("Accept-Encoding", "identity" if self._local else "gzip"),
+            ("Impersonate-User", user.as_user),
+            ("Impersonate-Uid", user.as_uid),
+            *(("Impersonate-Group", group) for group in user.as_groups),
+        ]
+
+    def request(
+        self,
+        credential: Credential,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        content: bytes | None = None,
+    ) -> httpx.Request:
+        signed = [*self._headers, *headers.items()]
+        # Like kubectl, send no token over a network in the clear.
+        if self._local or self._access.url.scheme == "https":
+            signed.append(("Authorization", credential.authorization))
+        return httpx.Request(
+            method,
+            self._base + target,
+            headers=[(name, value) for name, value in signed if value],
+            content=content,
+            extensions=self._extensions,
+        )
+
+    @asynccontextmanager
+    async def borrow(self, credential: Credential) -> AsyncIterator[httpx.AsyncClient]:
+        while self._idle and self._idle[-1][0] is not credential.tls:
+            await self._idle.pop()[1].aclose()
+        client = self._idle.pop()[1] if self._idle else self._open(credential.tls)
+        try:
+            yield client
+        finally:
+            self._idle.append((credential.tls, client))
+            if self._closed:
+                await self.aclose()
+
+    def _open(self, tls: ssl.SSLContext) -> httpx.AsyncClient:
+        return httpx.AsyncClient(
+            verify=tls,
+            proxy=self._access.cluster.proxy_url,
+            trust_env=not self._local,
+            timeout=None,
+            # The server keeps an idle connection for 90 s, and most load balancers for 60 s.
+            limits=httpx.Limits(keepalive_expiry=45),
+        )
+
+    async def aclose(self) -> None:
+        self._closed = True
+        while self._idle:
+            await self._idle.pop()[1].aclose()
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"

@@ -1,0 +1,161 @@
+"""An object as written for kubectl, checked and brought into the form that is sent."""
+
+import re
+from base64 import b64encode
+from dataclasses import dataclass
+
+from reconciler.model import pointer
+from reconciler.providers import Address, SpecError, Target
+from reconciler.providers.kubernetes import keys, trees
+from reconciler.providers.kubernetes.keys import Kind, Object, Ref
+from reconciler.providers.kubernetes.marks import unmarked
+from reconciler.providers.kubernetes.specs import NAMESPACE_PATTERN
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+SERVER_SET = frozenset(
+    {
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "generation",
+        "managedFields",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    }
+)
+SECRET_FIELDS = ("/data", pointer.join(["metadata", "annotations", LAST_APPLIED]))
+
+_NAME = (re.compile(r"(?!\.\.?$)[^/%#\s]{1,253}"), "a name without /, %, # or spaces")
+_SHAPES = {
+    "/apiVersion": (re.compile(r"([a-z0-9][-a-z0-9.]*/)?[a-z][-a-z0-9]*"), "like v1 or apps/v1"),
+    "/kind": (re.compile(r"[A-Za-z][-A-Za-z0-9]*"), "like ConfigMap"),
+    "/metadata/name": _NAME,
+    "/metadata/generateName": _NAME,
+    "/metadata/namespace": (re.compile(NAMESPACE_PATTERN), "lower-case letters, digits and -"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Desired:
+    body: Object
+    volatile: tuple[str, ...] = ()
+    """JSON Pointers to values that differ from one render to the next."""
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """What it takes to place the objects of a kind."""
+
+    plural: str
+    namespaced: bool
+
+
+def checked(written: Object) -> Object:
+    """Raises `SpecError`, with a pointer that is rooted at the object."""
+    if not isinstance(written.get("metadata"), dict):
+        listed = isinstance(written.get("items"), list)
+        advice = "; a list of objects belongs in a KubernetesBundle's `files`" if listed else ""
+        raise SpecError("/metadata", f"the object needs `metadata` with a `name`{advice}")
+    metadata = {
+        field: value
+        for field, value in written["metadata"].items()
+        if field not in SERVER_SET and value not in (None, "")
+    }
+    body = written | {"metadata": metadata}
+    _check_identity(body)
+    for section in ("labels", "annotations"):
+        if section in metadata:
+            metadata[section] = _texts(body, f"/metadata/{section}")
+    if Kind.of(body) == keys.SECRET:
+        _fold_string_data(body)
+    if Kind.of(body).group == keys.RBAC and body.get("aggregationRule") and not body.get("rules"):
+        # The cluster fills them in, and an empty list of ours would wipe them on every pass.
+        body.pop("rules", None)
+    return unmarked(body)
+
+
+def _check_identity(body: Object) -> None:
+    for field in ("apiVersion", "kind"):
+        if not body.get(field):
+            raise SpecError(f"/{field}", f"the object needs `{field}`")
+    if not body["metadata"].keys() & {"name", "generateName"}:
+        raise SpecError("/metadata", "the object needs `metadata.name` or `metadata.generateName`")
+    for place, (shape, advice) in _SHAPES.items():
+        value = pointer.lookup(body, place)
+        if value is not None and not isinstance(value, str):
+            raise _not_text(place)
+        if value is not None and not shape.fullmatch(value):
+            raise SpecError(place, f"{_dotted(place)} {value!r} is not valid; it must be {advice}")
+
+
+def _texts(body: Object, place: str) -> dict[str, str]:
+    section = pointer.lookup(body, place) or {}
+    if not isinstance(section, dict):
+        raise SpecError(place, f"{_dotted(place)} must be a mapping")
+    for name, value in section.items():
+        if not isinstance(value, str | None):
+            raise _not_text(place + pointer.join([name]))
+    return {name: value or "" for name, value in section.items()}
+
+
+def _not_text(place: str) -> SpecError:
+    return SpecError(place, f"{_dotted(place)} must be text; put quotes around it")
+
+
+def _dotted(place: str) -> str:
+    return ".".join(pointer.split(place))
+
+
+def _fold_string_data(secret: Object) -> None:
+    """The server never stores `stringData`, so a key removed from it would stay in `data`."""
+    data = _texts(secret, "/data") | {
+        name: b64encode(text.encode()).decode()
+        for name, text in _texts(secret, "/stringData").items()
+    }
+    secret.pop("stringData", None)
+    secret.pop("data", None)
+    if data:
+        secret["data"] = data
+
+
+def as_stored(body: Object, place: str) -> str:
+    """A pointer into an object as it was written, turned into one into what `checked` gave."""
+    if Kind.of(body) == keys.SECRET and pointer.within(place, "/stringData"):
+        return place.replace("/stringData", "/data", 1)
+    return place
+
+
+def in_namespace(body: Object, home: Home, default: str) -> Object:
+    metadata = dict(body["metadata"])
+    namespace = metadata.pop("namespace", default)
+    if home.namespaced and namespace:
+        metadata["namespace"] = namespace
+    return body | {"metadata": metadata}
+
+
+def member_address(bundle: Address, body: Object) -> Address:
+    ref = Ref.of(body)
+    label = ref.key if ref.name else ref.key + body["metadata"]["generateName"]
+    return f"KubernetesObject/{bundle.partition('/')[2]}/{label}"
+
+
+def target_of(
+    desired: Desired, home: Home, namespace: str, bundle: Address = ""
+) -> Target[Desired]:
+    body = fields = in_namespace(desired.body, home, namespace)
+    for place in desired.volatile:
+        # So that the spec's fingerprint is the same in every process.
+        fields = trees.replaced(fields, pointer.split(place), "(differs in each render)")
+    ref = Ref.of(body)
+    return Target(
+        scope="",
+        key=ref.key if ref.name else None,
+        body=Desired(body, desired.volatile),
+        fields=fields,
+        needs=keys.needs_of(body, home.plural) if home.plural else (),
+        holds_data=ref.kind in keys.HOLDS_DATA,
+        secret_fields=SECRET_FIELDS if ref.kind == keys.SECRET else (),
+        memo={"apiVersion": body["apiVersion"], "plural": home.plural},
+        address=bundle and member_address(bundle, body),
+    )

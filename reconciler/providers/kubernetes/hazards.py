@@ -1,0 +1,63 @@
+"""What else would be lost with an object, in words that change only when the facts do."""
+
+from reconciler.model.pointer import lookup
+from reconciler.providers import BackendError
+from reconciler.providers.kubernetes import keys
+from reconciler.providers.kubernetes.api import Api
+from reconciler.providers.kubernetes.catalog import Catalog
+from reconciler.providers.kubernetes.export import made_by_cluster
+from reconciler.providers.kubernetes.inventory import Census, count, stored_kinds
+from reconciler.providers.kubernetes.keys import Kind, Object, Ref
+from reconciler.providers.kubernetes.marks import mark_of
+from reconciler.providers.kubernetes.presence import conditions_of
+
+_NAMED = 5
+
+
+async def hazard_of(api: Api, catalog: Catalog, body: Object) -> str | None:
+    ref, census = Ref.of(body), Census()
+    others: list[Object] = []
+    if ref.kind == keys.NAMESPACE:
+        others = await _contents(api, catalog, census, ref.name)
+    elif ref.kind == keys.DEFINITION and "Established" in conditions_of(body):
+        others = await _instances(api, catalog, census, body)
+    if lost := {Ref.of(each).key for each in others if _is_foreign(each, api.context.owner)}:
+        return f"objects that are not ours would be deleted with it: {_some(lost)}"
+    if census.unseen:
+        return f"it may hold objects that are not ours: cannot list {_some(set(census.unseen))}"
+    if lookup(body, "/metadata/annotations/helm.sh~1resource-policy") == "keep":
+        return "its chart asks to keep it (helm.sh/resource-policy)"
+    return None
+
+
+async def _contents(api: Api, catalog: Catalog, census: Census, namespace: str) -> list[Object]:
+    resources = [each for each in await stored_kinds(catalog, census) if each.namespaced]
+    await count(api, census, resources, namespace)
+    inside = {resource.kind for resource in resources}
+    return [
+        body
+        for bodies in census.found.values()
+        for body in bodies
+        # What another object in there owns stands or falls with that one.
+        if not any(Kind.of(each) in inside for each in body["metadata"].get("ownerReferences", ()))
+        and not made_by_cluster(body)
+    ]
+
+
+async def _instances(api: Api, catalog: Catalog, census: Census, body: Object) -> list[Object]:
+    kind = Kind(body["spec"]["group"], body["spec"]["names"]["kind"])
+    if resource := await catalog.find(kind):
+        await count(api, census, [resource])
+    else:
+        census.unseen[str(kind)] = BackendError("KindNotServed", "no version is served")
+    return [each for bodies in census.found.values() for each in bodies]
+
+
+def _is_foreign(body: Object, owner: str) -> bool:
+    mark = mark_of(body)
+    return not (mark and mark.owner == owner) and "deletionTimestamp" not in body["metadata"]
+
+
+def _some(names: set[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(sorted(names)[:_NAMED]) + more

@@ -1,0 +1,84 @@
+"""What identifies an object: group, kind, namespace and name, and never the API version."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from reconciler.providers import Key
+
+Object: TypeAlias = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    group: str
+    name: str
+
+    @classmethod
+    def of(cls, body: Object) -> Self:
+        return cls(group_of(body["apiVersion"]), body["kind"])
+
+    def __str__(self) -> str:
+        return f"{self.name}.{self.group}" if self.group else self.name
+
+
+NAMESPACE = Kind("", "Namespace")
+SECRET = Kind("", "Secret")
+DEFINITION = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
+RBAC = "rbac.authorization.k8s.io"
+HOLDS_DATA = frozenset(
+    {NAMESPACE, DEFINITION, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim")}
+)
+_CLUSTER_WIDE = re.compile(
+    r"Cluster.+|(Storage|Ingress|Priority|Runtime|Gateway)Class|.+ingWebhookConfiguration"
+    r"|Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    kind: Kind
+    namespace: str
+    """Empty for a kind that has no namespaces."""
+    name: str
+
+    @classmethod
+    def of(cls, body: Object) -> Self:
+        metadata = body["metadata"]
+        return cls(Kind.of(body), metadata.get("namespace", ""), metadata.get("name", ""))
+
+    @classmethod
+    def parse(cls, key: Key) -> Self:
+        kind, *namespace, name = key.split("/")
+        kind, _, group = kind.partition(".")
+        return cls(Kind(group, kind), "".join(namespace), name)
+
+    @property
+    def key(self) -> Key:
+        place = f"{self.kind}/{self.namespace}" if self.namespace else self.kind
+        return f"{place}/{self.name}"
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def likely_namespaced(kind: Kind) -> bool:
+    """A guess, for when the cluster cannot be asked."""
+    return not _CLUSTER_WIDE.fullmatch(kind.name)
+
+
+def definition_of(kind: Kind, plural: str) -> Ref | None:
+    """The CRD that would define a kind. Only built-in groups have no dot."""
+    return Ref(DEFINITION, "", f"{plural}.{kind.group}") if "." in kind.group else None
+
+
+def needs_of(body: Object, plural: str) -> tuple[Key, ...]:
+    """What must exist before the server accepts the object."""
+    ref = Ref.of(body)
+    needs = [definition_of(ref.kind, plural)]
+    if ref.namespace:
+        needs.append(Ref(NAMESPACE, "", ref.namespace))
+    match body:
+        case {"roleRef": {"kind": str(role), "name": str(name)}} if ref.kind.group == RBAC:
+            needs.append(Ref(Kind(RBAC, role), ref.namespace if role == "Role" else "", name))
+    return tuple(need.key for need in needs if need)

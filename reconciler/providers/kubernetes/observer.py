@@ -1,0 +1,149 @@
+"""Reads known keys: a few one by one, and many by listing what bears our label."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from reconciler.providers import Absent, BackendError, Key, Observation, Probe
+from reconciler.providers.failures import as_unknown
+from reconciler.providers.kubernetes.api import DEFINITIONS, Api, ApiError, Resource
+from reconciler.providers.kubernetes.catalog import Catalog
+from reconciler.providers.kubernetes.fan_out import fan_out
+from reconciler.providers.kubernetes.keys import Kind, Object, Ref, definition_of
+from reconciler.providers.kubernetes.marks import selector
+from reconciler.providers.kubernetes.presence import conditions_of, present
+
+Seen: TypeAlias = dict[Key, Observation[Object]]
+
+# Up to here, single reads cost less than a listing of unknown length.
+_FEW = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Collected:
+    """The keys of one kind that are read at one version."""
+
+    kind: Kind
+    api_version: str | None
+    plural: str
+    refs: list[Ref] = field(default_factory=list)
+
+
+def collect(probes: Mapping[Key, Probe[Any]]) -> list[Collected]:
+    collections: dict[tuple[Kind, str | None], Collected] = {}
+    for key, probe in probes.items():
+        ref, memo = Ref.parse(key), probe.memo
+        # A generated key may be of another kind than its resource has come to declare.
+        if probe.target and Kind.of(probe.target.body.body) == ref.kind:
+            memo = probe.target.memo
+        where = (ref.kind, memo.get("apiVersion"))
+        if where not in collections:
+            collections[where] = Collected(*where, memo.get("plural", ""))
+        collections[where].refs.append(ref)
+    return list(collections.values())
+
+
+class Observer:
+    def __init__(self, api: Api, catalog: Catalog) -> None:
+        self._api = api
+        self._catalog = catalog
+        self._ours = selector(api.context.owner)
+        self._confined: set[Kind] = set()
+
+    async def observe(self, collections: list[Collected], *, whole: bool) -> Seen:
+        results = await fan_out(
+            collections, lambda each: self._read(each, whole), lambda each: each.kind.group
+        )
+        strays: Seen = {}
+        asked: Seen = {}
+        for collected, result in zip(collections, results, strict=True):
+            if isinstance(result, BackendError):
+                result = dict.fromkeys((ref.key for ref in collected.refs), as_unknown(result))
+            asked |= {key: result.pop(key) for key in {ref.key for ref in collected.refs}}
+            strays |= result
+        return strays | asked if whole else asked
+
+    async def _read(self, collected: Collected, whole: bool, *, again: bool = True) -> Seen:
+        resource = await self._catalog.find(collected.kind, collected.api_version)
+        if resource is None:
+            await self._prove_undefined(collected)
+            return {ref.key: Absent() for ref in collected.refs}
+        try:
+            return await self._read_served(resource, collected.refs, whole)
+        except ApiError as error:
+            if error.code != 404 or not again:
+                raise
+        self._catalog.forget(resource.api_version)
+        return await self._read(collected, whole, again=False)
+
+    async def _prove_undefined(self, collected: Collected) -> None:
+        """Objects go with their CRD. An API that is merely switched off keeps them."""
+        if collected.plural and (ref := definition_of(collected.kind, collected.plural)):
+            definition = await self._api.get(DEFINITIONS, ref)
+            if definition is None or "Established" not in conditions_of(definition):
+                return
+        raise BackendError("KindNotServed", f"the cluster does not serve {collected.kind} now")
+
+    async def _read_served(self, resource: Resource, refs: list[Ref], whole: bool) -> Seen:
+        # No object has a namespace if its kind has none, and the reverse.
+        seen: Seen = {r.key: Absent() for r in refs if bool(r.namespace) != resource.namespaced}
+        if whole or len(refs) > _FEW:
+            seen |= await self._labelled(resource, {ref.namespace for ref in refs})
+        # The label may have been removed, so that listing proves no absence.
+        missing = defaultdict(list)
+        for ref in refs:
+            if ref.key not in seen:
+                missing[ref.namespace].append(ref)
+        for namespace, group in missing.items():
+            if len(group) > _FEW:
+                seen |= await self._by_listing(resource, namespace, group)
+        return seen | await self._singly(resource, [ref for ref in refs if ref.key not in seen])
+
+    async def _labelled(self, resource: Resource, namespaces: Collection[str]) -> Seen:
+        """Our objects in these namespaces, as far as we may list them."""
+        if len(namespaces) > 1 and resource.kind not in self._confined:
+            if (everywhere := await self._list(resource, "", self._ours)) is not None:
+                return everywhere
+            self._confined.add(resource.kind)
+        seen: Seen = {}
+        for result in await fan_out(
+            list(namespaces), lambda namespace: self._list(resource, namespace, self._ours)
+        ):
+            if isinstance(result, BackendError):
+                raise result
+            seen |= result or {}
+        return seen
+
+    async def _by_listing(self, resource: Resource, namespace: str, refs: list[Ref]) -> Seen:
+        found = await self._list(resource, namespace, names={ref.name for ref in refs})
+        return {} if found is None else {ref.key: found.get(ref.key, Absent()) for ref in refs}
+
+    async def _list(
+        self, resource: Resource, namespace: str, labels: str = "", names: Collection[str] = ()
+    ) -> Seen | None:
+        """None if listing is forbidden: a role may still grant single objects by name."""
+        try:
+            bodies = await self._api.list(
+                resource,
+                namespace if resource.namespaced else "",
+                labels,
+                keep=lambda body: not names or body["metadata"]["name"] in names,
+            )
+        except ApiError as error:
+            if error.forbidden:
+                return None
+            raise
+        return {Ref.of(body).key: present(resource, body) for body in bodies}
+
+    async def _singly(self, resource: Resource, refs: list[Ref]) -> Seen:
+        seen: Seen = {}
+        results = await fan_out(refs, lambda ref: self._api.get(resource, ref))
+        for ref, result in zip(refs, results, strict=True):
+            if isinstance(result, ApiError) and result.code == 404:
+                raise result
+            if isinstance(result, BackendError):
+                seen[ref.key] = as_unknown(result)
+            else:
+                seen[ref.key] = present(resource, result) if result else Absent()
+        return seen

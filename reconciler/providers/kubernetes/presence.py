@@ -1,0 +1,55 @@
+"""A live object, as the engine sees it."""
+
+import json
+from hashlib import sha256
+
+from reconciler.providers import Present
+from reconciler.providers.kubernetes import keys
+from reconciler.providers.kubernetes.api import Resource
+from reconciler.providers.kubernetes.keys import Kind, Object
+from reconciler.providers.kubernetes.marks import manager_of, mark_of
+
+
+def present(resource: Resource, body: Object) -> Present[Object]:
+    uid = body["metadata"].get("uid")
+    return Present(
+        body,
+        version_of(body),
+        mark=mark_of(body),
+        ids=(uid,) if uid else (),
+        manager=manager_of(body),
+        terminating=_terminating(body),
+        holds_data=resource.kind in keys.HOLDS_DATA,
+        needs=keys.needs_of(body, resource.plural),
+        memo={"apiVersion": resource.api_version, "plural": resource.plural},
+    )
+
+
+def version_of(body: Object) -> str:
+    """It stays the same when only the status changes, which would cost a dry run each time."""
+    metadata = body["metadata"]
+    revision = metadata.get("resourceVersion")
+    if "status" in body:
+        # `generation` stands in for the spec, which may hold secrets that a hash would give away.
+        counted = "generation" in metadata
+        content = {"metadata": metadata} if counted else body | {"status": None}
+        steady = metadata | {"resourceVersion": None, "managedFields": None}
+        revision = sha256(json.dumps(content | {"metadata": steady}).encode()).hexdigest()[:16]
+    return f"{metadata.get('uid')}/{revision}"
+
+
+def conditions_of(body: Object) -> dict[str, str]:
+    """The message of each condition that holds."""
+    conditions = body.get("status", {}).get("conditions") or ()
+    return {c["type"]: c.get("message", "") for c in conditions if c.get("status") == "True"}
+
+
+def _terminating(body: Object) -> str:
+    if not body["metadata"].get("deletionTimestamp"):
+        return ""
+    causes = []
+    if finalizers := body["metadata"].get("finalizers"):
+        causes.append(f"it waits for the finalizer {', '.join(finalizers)}")
+    if Kind.of(body) == keys.NAMESPACE:
+        causes += ["the namespace is Terminating", *conditions_of(body).values()]
+    return "; ".join(causes) or "it is Terminating"

@@ -1,0 +1,82 @@
+"""The manifests that this provider serves."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import (
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from reconciler.providers import Fields, ManifestPath, Tree
+
+NAMESPACE_PATTERN = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+Namespace = Annotated[str, Field(pattern=f"^{NAMESPACE_PATTERN}$")]
+
+
+class Placement(Fields):
+    namespace: Namespace | None = Field(
+        None, description="For objects that name none. Default: the context's, then `default`."
+    )
+
+
+class Config(Placement):
+    kubeconfig: ManifestPath | None = Field(
+        None, description="Default: $KUBECONFIG, then ~/.kube/config, then in-cluster."
+    )
+    context: str | None = Field(None, description="Default: the kubeconfig's current context.")
+
+
+class ObjectSpec(Fields):
+    object: Tree = Field(description="A Kubernetes object, as written for kubectl.")
+
+
+class Helm(Fields):
+    repo: str | None = Field(None, description="The URL of a chart repository.")
+    chart: ManifestPath | str = Field(
+        union_mode="left_to_right",
+        description="A directory or archive, a name in `repo`, or an oci:// reference.",
+    )
+    version: str | None = Field(None, description="Required for a remote chart.")
+    release: str | None = Field(None, description="`.Release.Name`. Default: the bundle's name.")
+    values: Tree = Field(default_factory=dict)
+
+    @field_validator("chart", mode="wrap")
+    @classmethod
+    def _remote_is_no_path(
+        cls, chart: object, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> object:
+        if not isinstance(chart, str | Path):
+            raise ValueError("a chart is a path, a name or an oci:// reference")
+        return str(chart) if info.data.get("repo") or "://" in str(chart) else as_path(chart)
+
+    @model_validator(mode="after")
+    def _remote_is_pinned(self) -> Self:
+        if isinstance(self.chart, str) and not self.version:
+            raise ValueError("a remote chart needs `version`")
+        return self
+
+
+class BundleSpec(Fields):
+    files: Annotated[list[ManifestPath], Field(min_length=1)] | None = Field(
+        None, description="Files, directories or globs of plain Kubernetes objects."
+    )
+    kustomize: ManifestPath | None = Field(None, description="A directory with a kustomization.")
+    helm: Helm | None = None
+    namespace: Namespace | None = Field(
+        None, description="For objects that name none. Default: the Backend's."
+    )
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, files: object) -> object:
+        return [files] if isinstance(files, str) else files
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.files, self.kustomize, self.helm)) != 1:
+            raise ValueError("give exactly one of `files`, `kustomize` and `helm`")
+        return self

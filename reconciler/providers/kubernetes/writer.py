@@ -1,0 +1,131 @@
+"""Writes, each conditional on what was observed, and how each of them ended."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+import anyio
+
+from reconciler.providers import (
+    BackendError,
+    Delete,
+    Done,
+    Outcome,
+    Outdated,
+    Put,
+    Refused,
+    Release,
+    Step,
+)
+from reconciler.providers.failures import as_outcome
+from reconciler.providers.kubernetes import keys, marks
+from reconciler.providers.kubernetes.api import DEFINITIONS, Api, ApiError, Resource
+from reconciler.providers.kubernetes.applier import Applier, ObjectPut, fits
+from reconciler.providers.kubernetes.catalog import Catalog
+from reconciler.providers.kubernetes.desired import Desired
+from reconciler.providers.kubernetes.fan_out import fan_out
+from reconciler.providers.kubernetes.field_ownership import sole_ownership
+from reconciler.providers.kubernetes.keys import Object, Ref
+from reconciler.providers.kubernetes.presence import conditions_of, version_of
+from reconciler.providers.kubernetes.refusals import immutable_fields, refusal
+
+ObjectStep: TypeAlias = Step[Desired, Object]
+
+_NO_MARK = {"labels": {marks.LABEL: None}, "annotations": {marks.ANNOTATION: None}}
+_ESTABLISH_SECONDS = 10
+
+
+class Writer:
+    def __init__(self, api: Api, applier: Applier, catalog: Catalog) -> None:
+        self._api = api
+        self._applier = applier
+        self._catalog = catalog
+
+    async def write(self, steps: Sequence[ObjectStep]) -> list[Outcome]:
+        results = await fan_out(steps, self._write, lambda step: Ref.parse(step.key).kind)
+        return [as_outcome(r) if isinstance(r, BackendError) else r for r in results]
+
+    async def _write(self, step: ObjectStep) -> Outcome:
+        if isinstance(step, Put) and not fits(step):
+            return Refused("Moved", "its kind, namespace or generateName no longer fits its id")
+        body = step.target.body.body if isinstance(step, Put) else step.live.body
+        try:
+            resource = await self._catalog.exact(body["apiVersion"], body["kind"])
+        except BackendError as error:
+            return Refused(error.reason, str(error), transient=True)
+        if resource is None:
+            message = f"the cluster does not serve {body['kind']} as {body['apiVersion']}"
+            return Refused("UnknownKind", message)
+        try:
+            return await self._send(resource, step)
+        except ApiError as error:
+            return self._failed(resource, step, body, error)
+
+    async def _send(self, resource: Resource, step: ObjectStep) -> Done:
+        applier = self._applier
+        match step:
+            case Put():
+                return Done(version_of(await self._put(resource, step)))
+            case Delete():
+                await applier.insisting(
+                    resource, step.live.body, lambda live: applier.delete(resource, live)
+                )
+            case Release():
+                await applier.insisting(
+                    resource,
+                    step.live.body,
+                    lambda live: applier.edit_metadata(resource, live, _NO_MARK),
+                )
+        return Done()
+
+    async def _put(self, resource: Resource, put: ObjectPut) -> Object:
+        applier = self._applier
+        if put.live is None:
+            stored = await applier.apply(resource, put, None, dry=False)
+        else:
+            stored = await applier.insisting(
+                resource, put.live.body, lambda live: applier.apply(resource, put, live, dry=False)
+            )
+        # The write has landed, whatever becomes of these.
+        with suppress(BackendError):
+            if put.live and put.live.mark is None:
+                stored = await applier.insisting(
+                    resource, stored, lambda live: self._take_fields(resource, live)
+                )
+            if resource.kind == keys.DEFINITION:
+                with anyio.move_on_after(_ESTABLISH_SECONDS):
+                    await self._await_serving(stored)
+        return stored
+
+    async def _take_fields(self, resource: Resource, live: Object) -> Object:
+        if entries := sole_ownership(live):
+            return await self._applier.edit_metadata(resource, live, {"managedFields": entries})
+        return live
+
+    async def _await_serving(self, definition: Object) -> None:
+        """So that the objects which waited for this CRD can follow at once."""
+        spec = definition["spec"]
+        served = [f"{spec['group']}/{each['name']}" for each in spec["versions"] if each["served"]]
+        while served:
+            with suppress(ApiError):
+                if await self._catalog.exact(served[0], spec["names"]["kind"]):
+                    served.pop(0)
+                    continue
+            await anyio.sleep(0.1)
+            live = await self._api.get(DEFINITIONS, Ref.of(definition))
+            if not live or (live["status"].get("conditions") and _names_clash(live)):
+                return
+
+    def _failed(
+        self, resource: Resource, step: ObjectStep, body: Object, error: ApiError
+    ) -> Outcome:
+        if error.proves_absent(resource, Ref.parse(step.key).name):
+            return Done() if isinstance(step, Delete) else Outdated()
+        if (error.code == 409 and error.status) or "metadata.uid" in immutable_fields(error):
+            return Outdated()
+        live = step.live.body if step.live else None
+        return refusal(error, self._api.context, body, live) or as_outcome(error)
+
+
+def _names_clash(definition: Object) -> bool:
+    return "NamesAccepted" not in conditions_of(definition)

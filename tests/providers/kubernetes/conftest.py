@@ -1,0 +1,64 @@
+from secrets import token_hex
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+
+from reconciler.conformance import HttpProxy
+from testbed.kubernetes import ApiServer, ControllerManager, path_with_clients
+from tests.providers.kubernetes.harness import ConfigMaps, Session
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with ApiServer(audit=True) as server, ControllerManager(server):
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def no_cluster_of_the_machine(monkeypatch, tmp_path):
+    for name in ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+
+
+@pytest.fixture
+def programs(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", path_with_clients())
+    for home in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"HELM_{home}_HOME", str(tmp_path / "helm"))
+
+
+@pytest.fixture
+def unique():
+    return f"t{token_hex(4)}"
+
+
+@pytest.fixture
+def namespace(cluster, unique):
+    return cluster.make_namespace(unique)
+
+
+@pytest.fixture
+def proxy(cluster):
+    tls = {"tls": cluster.server_context(), "backend_tls": cluster.client_context()}
+    with HttpProxy(cluster.url, **tls) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def kubeconfig(cluster, proxy, namespace, tmp_path):
+    """For the admin, through the proxy, in a namespace of the test's own."""
+    return cluster.write_kubeconfig(tmp_path / "kubeconfig", url=proxy.url, namespace=namespace)
+
+
+@pytest.fixture
+def harness(cluster, proxy, namespace, kubeconfig):
+    return ConfigMaps(cluster, proxy, namespace, kubeconfig)
+
+
+@pytest.fixture
+def session(harness):
+    with start_blocking_portal() as portal:
+        session = Session(harness, portal)
+        yield session
+        session.close()

@@ -1,0 +1,79 @@
+"""ConfigMaps for the conformance suite, and its driver taught to take any object."""
+
+from reconciler.conformance import Harness
+from reconciler.conformance.driver import OWNER, Driver, Resource
+from reconciler.providers import Mark, Present
+from reconciler.providers.kubernetes import Kubernetes
+from tests.providers.kubernetes.objects import config_map
+
+
+class ConfigMaps(Harness):
+    provider = Kubernetes
+    kind = "KubernetesObject"
+    values = ("red", "green", "blue")
+
+    def __init__(self, cluster, proxy, namespace, kubeconfig):
+        self.cluster = cluster
+        self.proxy = proxy
+        self.config = {"kubeconfig": str(kubeconfig)}
+        self.path = f"/api/v1/namespaces/{namespace}/configmaps"
+
+    def spec(self, name, value):
+        return {"object": config_map(name, colour=value, of=name)}
+
+    def refused_spec(self, name):
+        return {"object": config_map(name, **{"no spaces": "allowed"})}
+
+    def objects(self, name):
+        found = self.cluster.items(self.path).values()
+        return [each for each in found if each.get("data", {}).get("of") == name]
+
+    def read(self, name):
+        return [each["data"]["colour"] for each in self.objects(name)]
+
+    def plant(self, name, value):
+        made = self.cluster.create(self.path, self.spec(name, value)["object"])["metadata"]
+        return f"ConfigMap/{made['namespace']}/{made['name']}"
+
+    def _path_of(self, name):
+        (found,) = self.objects(name)
+        return f"{self.path}/{found['metadata']['name']}"
+
+    def alter(self, name, value):
+        self.cluster.patch(self._path_of(name), {"data": {"colour": value}})
+
+    def delete(self, name):
+        self.cluster.delete(self._path_of(name))
+
+    def is_write(self, request):
+        return request.method != "GET" and "dryRun" not in request.path
+
+
+class GeneratedConfigMaps(ConfigMaps):
+    def spec(self, name, value):
+        body = super().spec(name, value)["object"]
+        return {"object": body | {"metadata": {"generateName": f"{name}-"}}}
+
+
+class Session(Driver):
+    def want(self, body):
+        name = f"{body['kind']}-{body['metadata']['name']}"
+        target = self.target(name, {"object": body})
+        return Resource(name, target.key, target, Mark(OWNER), memo=dict(target.memo))
+
+    def apply(self, body):
+        """Converge, and insist that a second pass has nothing to write."""
+        resource = self.want(body)
+        self.converge(resource)
+        return resource
+
+    def preview(self, body, ignore=()):
+        resource = self.want(body)
+        seen = self.observe(resource)
+        return self.assess(resource.put(seen if isinstance(seen, Present) else None, ignore))
+
+    def render(self, spec, name="app"):
+        spec = Kubernetes.kinds["KubernetesBundle"].model_validate(spec)
+        address = f"KubernetesBundle/{name}"
+        declared = {address: Kubernetes.declare(Kubernetes.Placement(), spec)}
+        return self.call(self.provider.complete, declared)[address]
