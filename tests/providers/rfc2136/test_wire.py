@@ -51,7 +51,7 @@ def test_compressed_names_are_read_as_dnspython_wrote_them(rows):
 @quick
 @given(names)
 def test_any_name_is_written_so_that_dnspython_reads_it(name):
-    packed = wire.pack(wire.Record(name_text(name), TXT, 60, b"\1x"), "example.test")
+    packed = wire.pack(wire.write_name(name_text(name), "example.test"), TXT, 60, b"\1x")
     message = dns.message.from_wire(wire.render(QUERY, "example.test", AXFR, [packed]))
     assert message.answer == [dns.rrset.from_text(name, 60, "IN", "TXT", "x")]
 
@@ -68,6 +68,18 @@ def test_text_is_encoded_as_dnspython_does(text):
 def test_any_strings_are_decoded_as_dnspython_does(strings):
     data = b"".join(bytes([len(each)]) + each for each in strings)
     assert rdata.decode("TXT", data) == value_of(dns.rdata.from_wire("IN", TXT, data, 0, len(data)))
+
+
+@quick
+@given(
+    st.tuples(st.just("CNAME"), (names | st.just(dns.name.root)).map(str))
+    | st.tuples(st.just("A"), st.ip_addresses(v=4).map(str))
+    | st.tuples(st.just("AAAA"), st.ip_addresses(v=6).map(str))
+)
+def test_addresses_and_aliases_are_converted_as_dnspython_does(pair):
+    kind, parsed = pair[0], to_rdata(*pair)
+    assert rdata.decode(kind, parsed.to_wire()) == value_of(parsed)
+    assert rdata.encode(kind, value_of(parsed)) == parsed.to_digestable()
 
 
 def test_data_that_dnspython_rejects_is_shown_in_the_generic_form():

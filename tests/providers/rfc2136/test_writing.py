@@ -6,6 +6,7 @@ import pytest
 from reconciler.conformance import Reset
 from reconciler.providers import Absent, Done, InDoubt, Outdated, Refused, SpecError
 from testbed.bind import KEY, READING_KEY, Bind
+from testbed.server import HOST
 from tests.providers.rfc2136.harness import ZONE, is_update, marks, record, unmarked
 
 DIGEST = "ab" * 32
@@ -147,6 +148,33 @@ def test_an_update_that_cannot_be_read_back_is_in_doubt(bind, connect):
     assert driver.stands(web) == [0]
 
 
+def test_a_ttl_that_the_server_will_not_take_is_refused(connect):
+    with Bind(options="max-zone-ttl 300;") as server:
+        driver = connect(server)
+        live = driver.converge(declare(driver, "web", "TXT", "x"))
+        outcome = driver.write(declare(driver, "web", "TXT", "x", ttl=900).put(live))
+    assert (type(outcome), outcome.reason) == (Refused, "Ignored")
+    assert "keeps the TTL at 300" in outcome.message
+
+
+def test_an_update_that_a_secondary_passes_on_is_in_doubt_until_it_shows(bind, connect):
+    class Secondary(Bind):
+        def configuration(self):
+            role = f"type secondary; primaries {{ {HOST} port {bind.port} key {KEY}; }}"
+            text = super().configuration().replace("type primary", role)
+            return text.replace("allow-update", "allow-update-forwarding")
+
+    secondary = Secondary()
+    secondary.secret = bind.secret
+    with secondary:
+        driver = connect(secondary)
+        web = driver.declare()
+        outcome = driver.write(web.put())
+    assert isinstance(outcome, InDoubt)
+    assert "check that it is the primary" in outcome.message
+    assert bind.resolve(f"{web.name}.{ZONE}", "A") == ["192.0.2.1"]
+
+
 def test_a_key_that_may_only_read_is_told_so_without_a_search_for_the_culprit(server, connect):
     driver = connect(server, tsig={"name": READING_KEY, "secret": server.secret})
     creates = [(driver.declare(f"web{number}").put(),) for number in range(20)]
@@ -241,3 +269,14 @@ def test_what_cannot_be_served_is_refused_offline(bind, connect, spec, pointer, 
     with pytest.raises(SpecError, match=cause) as caught:
         connect(bind).declare(spec=spec)
     assert caught.value.pointer == pointer
+
+
+def test_a_large_batch_with_two_changes_to_each_name_lands_whole(server, connect):
+    driver = connect(server)
+    resources = [
+        declare(driver, f"host{number}", kind, VALUES[kind])
+        for kind in ("A", "AAAA")
+        for number in range(300)
+    ]
+    assert driver.write_all([(each.put(),) for each in resources]) == [Done()] * 600
+    assert (len(unmarked(server)), len(marks(server))) == (601, 600)

@@ -1,16 +1,14 @@
 """What a zone holds: its record sets as sent, and the same as entries that bear their marks."""
 
 from collections.abc import Collection, Mapping
-from functools import cache
 from typing import TypeAlias, TypeVar
 
-import dns.rdatatype
 from dns.rdatatype import TXT
 
 from reconciler.providers.dns.records import Claim, Entry
 from reconciler.providers.dns.rfc2136 import marks
 from reconciler.providers.dns.rfc2136.marks import Note
-from reconciler.providers.dns.rfc2136.rdata import decode
+from reconciler.providers.dns.rfc2136.rdata import decode, type_name
 from reconciler.providers.dns.rfc2136.wire import NOTHING, RRset
 from reconciler.providers.dns.survey import in_slices
 
@@ -73,7 +71,7 @@ def _entries(
     """With the marks that cover nothing."""
     entries, unused = [], list(notes)
     for kind, (ttl, records) in sorted(node.items()):
-        rtype = _type_name(kind)
+        rtype = type_name(kind)
         ordered = sorted(records)
         values = [decode(rtype, data) for data in ordered]
         claims: dict[str, Claim] = {}
@@ -84,11 +82,6 @@ def _entries(
         for value, data in zip(values, ordered, strict=True):
             entries.append(Entry(rtype, value, ttl, claim=claims.get(value), ref=data))
     return tuple(entries), tuple(unused)
-
-
-@cache
-def _type_name(kind: int) -> str:
-    return dns.rdatatype.to_text(dns.rdatatype.RdataType.make(kind))
 
 
 def _merge(into: dict[str, Value], changes: Mapping[str, Value]) -> None:

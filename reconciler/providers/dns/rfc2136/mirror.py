@@ -62,7 +62,7 @@ async def _patched(old: Mapping[str, Node], changes: Sequence[Record]) -> Mappin
     nodes: dict[str, dict[int, RRset]] = {}
     adding = True
     async for chunk in in_slices(changes):
-        for name, kind, ttl, data, _ in chunk:
+        for name, kind, ttl, data in chunk:
             adding ^= kind == SOA
             if kind in SERVERS_OWN:
                 continue
@@ -79,7 +79,7 @@ async def _patched(old: Mapping[str, Node], changes: Sequence[Record]) -> Mappin
 async def _differing(old: Mapping[str, Node], records: Sequence[Record]) -> Mapping[str, Node]:
     nodes: dict[str, dict[int, RRset]] = {}
     async for chunk in in_slices(records):
-        for name, kind, ttl, data, _ in chunk:
+        for name, kind, ttl, data in chunk:
             if kind not in SERVERS_OWN:
                 node = nodes.setdefault(name, {})
                 node[kind] = RRset(ttl, node.get(kind, NOTHING).data | {data})

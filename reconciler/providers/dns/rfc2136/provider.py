@@ -1,6 +1,8 @@
 """Reads zones by transfer, and writes them by conditional updates."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import anyio
 
 from reconciler.providers import (
     Absent,
@@ -16,7 +18,7 @@ from reconciler.providers import (
 )
 from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.provider import DnsProvider
-from reconciler.providers.dns.records import Listing, LiveSet, RecordSet
+from reconciler.providers.dns.records import Listing, LiveSet, RecordSet, split_key
 from reconciler.providers.dns.rfc2136 import leftovers, limits
 from reconciler.providers.dns.rfc2136.client import Client
 from reconciler.providers.dns.rfc2136.config import Rfc2136Config
@@ -25,13 +27,14 @@ from reconciler.providers.dns.rfc2136.writer import Writer
 
 # A server that signs the zone rolls these over. BIND notes its progress in TYPE65534.
 _SIGNERS_TYPES = ("DNSKEY", "CDS", "CDNSKEY", "NSEC3PARAM", "ZONEMD", "TYPE65534")
+# About as many ordinary creates as one message holds.
+_LANE = 250
 
 
 class Rfc2136(DnsProvider):
     Config = Rfc2136Config
     ttl_per_value = False
-    batch_size = 250
-    """About as many ordinary creates as one message holds."""
+    batch_size = 1000
 
     def __init__(self, config: Rfc2136Config, context: Context) -> None:
         super().__init__(config, context)
@@ -82,12 +85,36 @@ class Rfc2136(DnsProvider):
     async def write(
         self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]
     ) -> Sequence[Outcome]:
-        writer = self._writers[scope]
-        swept = await leftovers.sweep(changes, self._mirrors[scope], writer)
-        remaining = [change for change in swept if isinstance(change, tuple)]
-        outcomes = iter(await super().write(scope, remaining) if remaining else ())
-        writer.forget()
-        return [next(outcomes) if isinstance(change, tuple) else change for change in swept]
+        outcomes: dict[int, Outcome] = {}
+
+        async def write_lane(indexes: Sequence[int]) -> None:
+            ended = await self._write_in_turn(scope, [changes[at] for at in indexes])
+            outcomes.update(zip(indexes, ended, strict=True))
+
+        # While the server works on one message, we prepare or read back another.
+        async with anyio.create_task_group() as tasks:
+            for lane in _lanes(changes):
+                tasks.start_soon(write_lane, lane)
+        self._writers[scope].forget()
+        return [outcomes[at] for at in range(len(changes))]
 
     def describe(self, scope: str, key: Key, live: Present[LiveSet]) -> Discovered | None:
         return None if live.body.type in _SIGNERS_TYPES else super().describe(scope, key, live)
+
+    async def _write_in_turn(
+        self, zone: str, changes: Sequence[Change[RecordSet, LiveSet]]
+    ) -> list[Outcome]:
+        swept = await leftovers.sweep(changes, self._mirrors[zone], self._writers[zone])
+        remaining = [change for change in swept if isinstance(change, tuple)]
+        outcomes = iter(await super().write(zone, remaining) if remaining else ())
+        return [next(outcomes) if isinstance(change, tuple) else change for change in swept]
+
+
+def _lanes(changes: Sequence[Change[RecordSet, LiveSet]]) -> Iterable[list[int]]:
+    """Indexes of changes, with those to one name in one lane."""
+    lanes: dict[int, list[int]] = {}
+    lane_of: dict[str, int] = {}
+    for at, change in enumerate(changes):
+        lane = lane_of.setdefault(split_key(change[0].key)[0], at // _LANE)
+        lanes.setdefault(lane, []).append(at)
+    return lanes.values()

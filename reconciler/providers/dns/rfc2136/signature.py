@@ -1,7 +1,6 @@
 """TSIG (RFC 8945) on messages in wire format. dnspython computes and checks the signatures."""
 
 import base64
-import struct
 import time
 from typing import Any
 
@@ -14,9 +13,9 @@ from dns.rdtypes.ANY.TSIG import TSIG
 
 from reconciler.providers import BackendError
 from reconciler.providers.dns.rfc2136.config import Tsig
+from reconciler.providers.dns.rfc2136.wire import FIXED_FIELDS, pack
 
 _FUDGE_SECONDS = 300
-_FIXED = struct.Struct("!HHIH")
 
 
 class UnsignedError(Exception):
@@ -51,8 +50,7 @@ class Signature:
             b"",
         )
         tsig, _ = dns.tsig.sign(request, key, blank, int(time.time()))  # type: ignore[no-untyped-call]
-        data = tsig.to_wire()
-        record = key.name.to_digestable() + _FIXED.pack(RdataType.TSIG, ANY, 0, len(data)) + data
+        record = pack(key.name.to_digestable(), RdataType.TSIG, 0, tsig.to_wire(), ANY)
         self.request: bytes = request[:10] + b"\0\1" + request[12:] + record
         self._key = key
         self._request_mac = tsig.mac
@@ -66,7 +64,7 @@ class Signature:
             self._digest.update(wire)
             return False
         owner, size = dns.name.from_wire(wire, signature_at)
-        start = signature_at + size + _FIXED.size
+        start = signature_at + size + FIXED_FIELDS.size
         tsig = dns.rdata.from_wire(ANY, RdataType.TSIG, wire, start, len(wire) - start)
         self._digest = dns.tsig.validate(  # type: ignore[no-untyped-call]
             wire,

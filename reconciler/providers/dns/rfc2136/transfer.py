@@ -10,7 +10,7 @@ from dns.rdatatype import AXFR, IXFR, SOA
 
 from reconciler.providers import BackendError
 from reconciler.providers.dns.rfc2136.client import Client
-from reconciler.providers.dns.rfc2136.wire import Record, pack, render
+from reconciler.providers.dns.rfc2136.wire import Record, pack, render, write_name
 
 _FAULTS = {
     Rcode.REFUSED: ("Forbidden", "allow the TSIG key to transfer it"),
@@ -57,7 +57,9 @@ async def whole_zone(client: Client, zone: str) -> Transfer:
 async def changes_since(client: Client, soa: Record) -> Transfer | None:
     """None if the server will not tell, or if its history does not lead through `soa`."""
     transfer = Transfer(soa.name, soa)
-    request = render(QUERY, soa.name, IXFR, authority=[pack(soa, soa.name)])
+    request = render(
+        QUERY, soa.name, IXFR, authority=[pack(write_name(soa.name), SOA, 0, soa.data)]
+    )
     if await client.transfer(request, transfer.consume) != Rcode.NOERROR:
         return None
     start = transfer.records[:2][-1]

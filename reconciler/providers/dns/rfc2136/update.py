@@ -1,6 +1,6 @@
 """Edits as update messages: each record set is swapped, on condition that it is as it was read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import dns.name
@@ -13,10 +13,10 @@ from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.records import Entry, split_key
 from reconciler.providers.dns.rfc2136 import marks
 from reconciler.providers.dns.rfc2136.contents import Contents
-from reconciler.providers.dns.rfc2136.rdata import encode
-from reconciler.providers.dns.rfc2136.wire import NOTHING, Record, RRset, pack, render
+from reconciler.providers.dns.rfc2136.rdata import encode, type_number
+from reconciler.providers.dns.rfc2136.wire import NOTHING, RRset, pack, render, write_name
 
-_STAND_IN = dns.name.from_text("reconciler.invalid").to_digestable()
+_STAND_IN = write_name("reconciler.invalid")
 
 
 class Swap(NamedTuple):
@@ -33,13 +33,15 @@ def swaps_for(edit: Edit, contents: Contents) -> list[Swap]:
     touched = [*edit.added, *edit.removed, *(new for _, new in edit.changed)]
     swaps = []
     for rtype in dict.fromkeys([entry.type for entry in touched]):
-        kind = dns.rdatatype.from_text(rtype)
+        kind = type_number(rtype)
         entries = [entry for entry in edit.after if entry.type == rtype]
         before = contents.rrset(edit.name, kind)
         swaps.append(Swap(edit.name, kind, before, _rrset(entries, edit.before, before.ttl)))
         home = marks.home_of(edit.name, rtype, contents.zone)
         old = contents.rrset(home, TXT)
-        new = old.data.difference(marks.read(old.data)) | marks.write(edit.name, entries)
+        new = frozenset(marks.write(edit.name, entries))
+        if old.data:  # What is no mark to us may be one to a later release.
+            new |= old.data.difference(marks.read(old.data))
         swaps.append(_mark_swap(home, old, new))
     if not edit.before:
         # Servers silently drop a CNAME beside other data, and other data beside a CNAME.
@@ -51,19 +53,36 @@ def swaps_for(edit: Edit, contents: Contents) -> list[Swap]:
 def unmarking(key: str, contents: Contents) -> list[Swap]:
     """Removes the mark of one key, while its record set stays as it is."""
     name, rtype, _ = split_key(key)
-    kind, home = dns.rdatatype.from_text(rtype), marks.home_of(name, rtype, contents.zone)
+    kind, home = type_number(rtype), marks.home_of(name, rtype, contents.zone)
     records, old = contents.rrset(name, kind), contents.rrset(home, TXT)
     own = {data for data, note in marks.read(old.data).items() if note.key == key}
     return [Swap(name, kind, records, records), _mark_swap(home, old, old.data - own)]
 
 
 def message(zone: str, swaps: Sequence[Swap]) -> bytes:
-    prerequisites = [pack(record, zone) for swap in swaps for record in _prerequisites(swap)]
-    changing = [swap for swap in swaps if swap.before != swap.after]
+    prerequisites: list[bytes] = []
     # All removals come first, so that a CNAME and other data can take each other's place.
-    changing.sort(key=lambda swap: bool(swap.after.data))
-    updates = [pack(record, zone) for swap in changing for record in _updates(swap, zone)]
-    return render(UPDATE, zone, SOA, prerequisites, updates)
+    removals: list[bytes] = []
+    additions: list[bytes] = []
+    owners = {name: write_name(name, zone) for name in {swap.name for swap in swaps}}
+    for name, kind, before, after in swaps:
+        owner = owners[name]
+        if before.data:
+            prerequisites += [pack(owner, kind, 0, data) for data in before.data]
+        else:
+            prerequisites.append(pack(owner, kind, klass=NONE))
+        if before == after:
+            continue
+        new = [pack(owner, kind, after.ttl, data) for data in sorted(after.data)]
+        if kind == NS and name == zone and new:
+            # A zone's own NS set cannot be emptied even for a moment, so a stand-in holds it.
+            removals.append(pack(owner, NS, after.ttl, _STAND_IN))
+            removals += [pack(owner, NS, 0, data, NONE) for data in before.data]
+            new.append(pack(owner, NS, 0, _STAND_IN, NONE))
+        elif before.data:
+            removals.append(pack(owner, kind, klass=ANY))
+        additions += new
+    return render(UPDATE, zone, SOA, prerequisites, removals + additions)
 
 
 def _rrset(entries: Sequence[Entry[bytes]], before: Sequence[Entry[bytes]], ttl: int) -> RRset:
@@ -82,23 +101,3 @@ def _mark_swap(home: str, old: RRset, data: frozenset[bytes]) -> Swap:
     if data == old.data:
         return Swap(home, TXT, old, old)
     return Swap(home, TXT, old, RRset(marks.TTL, data) if data else NOTHING)
-
-
-def _prerequisites(swap: Swap) -> list[Record]:
-    present = [Record(swap.name, swap.type, 0, data) for data in swap.before.data]
-    return present or [Record(swap.name, swap.type, klass=NONE)]
-
-
-def _updates(swap: Swap, zone: str) -> Iterator[Record]:
-    name, kind, before, after = swap
-    additions = [Record(name, kind, after.ttl, data) for data in sorted(after.data)]
-    if (name, kind) == (zone, NS) and additions:
-        # A zone's own NS set cannot be emptied, even for a moment, so a stand-in holds the place.
-        yield Record(name, kind, after.ttl, _STAND_IN)
-        yield from (Record(name, kind, 0, data, NONE) for data in before.data)
-        yield from additions
-        yield Record(name, kind, 0, _STAND_IN, NONE)
-        return
-    if before.data:
-        yield Record(name, kind, klass=ANY)
-    yield from additions

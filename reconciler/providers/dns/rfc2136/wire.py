@@ -20,10 +20,11 @@ from dns.rdataclass import IN
 from dns.rdatatype import RdataType
 
 _HEADER = struct.Struct("!6H")
-_FIXED = struct.Struct("!HHIH")
+FIXED_FIELDS = struct.Struct("!HHIH")
 _POINTER = 0xC0
 _TO_QUESTION = bytes([_POINTER, _HEADER.size])
-_PLAIN_NAME = re.compile(r"[a-z0-9_*/.-]*")
+_PLAIN_NAME = re.compile(r"[a-z0-9_*/.-]+")
+_PLAIN_LABEL = re.compile(rb"[a-z0-9_*/-]+")
 
 # Types whose data may hold a compressed name (RFC 3597, section 4). Where it is one name at the
 # end, this is its offset; dnspython expands the others.
@@ -35,10 +36,9 @@ class Record(NamedTuple):
     name: str
     """In lower case, without the final dot."""
     type: int
-    ttl: int = 0
-    data: bytes = b""
+    ttl: int
+    data: bytes
     """Uncompressed."""
-    klass: int = IN
 
 
 class RRset(NamedTuple):
@@ -67,19 +67,38 @@ def render(
     """A message about `zone`, with records as `pack` gives them."""
     flags = dns.opcode.to_flags(opcode)
     header = _HEADER.pack(secrets.randbits(16), flags, 1, len(answer), len(authority), 0)
-    question = dns.name.from_text(zone).to_digestable() + struct.pack("!HH", kind, IN)
+    question = write_name(zone) + struct.pack("!HH", kind, IN)
     return b"".join([header, question, *answer, *authority])
 
 
-def pack(record: Record, zone: str) -> bytes:
-    """The record as part of a message about `zone`, whose name it points to."""
-    name, kind, ttl, data, klass = record
-    if _PLAIN_NAME.fullmatch(name):
-        labels = name.encode().split(b".")[: name.count(".") - zone.count(".")]
-        owner = b"".join([b"%c%b" % (len(label), label) for label in labels]) + _TO_QUESTION
-    else:
-        owner = dns.name.from_text(name).to_digestable()
-    return owner + _FIXED.pack(kind, klass, ttl, len(data)) + data
+def pack(owner: bytes, kind: int, ttl: int = 0, data: bytes = b"", klass: int = IN) -> bytes:
+    return owner + FIXED_FIELDS.pack(kind, klass, ttl, len(data)) + data
+
+
+def write_name(name: str, zone: str = "") -> bytes:
+    """In a message about `zone`, a name within it can end in a pointer to the question."""
+    if name == zone:
+        return _TO_QUESTION
+    if not _PLAIN_NAME.fullmatch(name):
+        return dns.name.from_text(name).to_digestable()
+    own, end = (name[: -len(zone) - 1], _TO_QUESTION) if zone else (name, b"\0")
+    return "".join([chr(len(label)) + label for label in own.split(".")]).encode() + end
+
+
+def read_name(wire: bytes, at: int, known: dict[int, str]) -> tuple[str, int]:
+    """The name that starts at `at`, as in `Record.name`, and where it ends."""
+    size = wire[at]
+    if not size:
+        return "", at + 1
+    if size >= _POINTER:
+        target = (size - _POINTER) << 8 | wire[at + 1]
+        if target not in known:
+            known[target] = read_name(wire, target, known)[0]
+        return known[target], at + 2
+    raw = wire[at + 1 : at + 1 + size].lower()
+    label = raw.decode() if _PLAIN_LABEL.fullmatch(raw) else dns.name.Name([raw]).to_text()
+    parent, end = read_name(wire, at + 1 + size, known)
+    return f"{label}.{parent}" if parent else label, end
 
 
 def parse(wire: bytes, request: bytes) -> Reply:
@@ -94,6 +113,7 @@ def _parse(wire: bytes, request: bytes) -> Reply:
     _, flags, questions, answers, authorities, additions = _HEADER.unpack_from(wire)
     if wire[:2] != request[:2] or flags & (dns.flags.QR | dns.flags.TC) != dns.flags.QR:
         raise dns.exception.FormError
+    owners: dict[int, str] = {}
     names: dict[int, bytes] = {}
     at = start = _HEADER.size
     for _ in range(questions):
@@ -101,9 +121,9 @@ def _parse(wire: bytes, request: bytes) -> Reply:
     records = []
     for _ in range(answers + authorities + additions):
         start = at
-        owner, at = _expand(wire, at, names)
-        kind, klass, ttl, size = _FIXED.unpack_from(wire, at)
-        at += _FIXED.size
+        owner, at = read_name(wire, at, owners)
+        kind, _, ttl, size = FIXED_FIELDS.unpack_from(wire, at)
+        at += FIXED_FIELDS.size
         if (offset := _NAME_AT.get(kind)) is not None and size:
             data = wire[at : at + offset] + _expand(wire, at + offset, names)[0]
         elif kind in _NAMES_WITHIN and size:
@@ -111,7 +131,7 @@ def _parse(wire: bytes, request: bytes) -> Reply:
         else:
             data = wire[at : at + size]
         at += size
-        records.append(Record(_text(owner), kind, ttl, data, klass))
+        records.append(Record(owner, kind, ttl, data))
     if at != len(wire):
         raise dns.exception.FormError
     signed = additions and records[-1].type == RdataType.TSIG
@@ -119,7 +139,7 @@ def _parse(wire: bytes, request: bytes) -> Reply:
 
 
 def _expand(wire: bytes, at: int, known: dict[int, bytes]) -> tuple[bytes, int]:
-    """The name that starts at `at`, uncompressed, and where it ends."""
+    """As `read_name`, but the name stays in wire format and keeps its case."""
     start = at
     while 0 < (size := wire[at]) < _POINTER:
         at += size + 1
@@ -129,16 +149,3 @@ def _expand(wire: bytes, at: int, known: dict[int, bytes]) -> tuple[bytes, int]:
     if target not in known:
         known[target] = _expand(wire, target, known)[0]
     return wire[start:at] + known[target], at + 2
-
-
-def _text(name: bytes) -> str:
-    letters = bytearray(name.lower())
-    at = labels = 0
-    while size := letters[at]:
-        letters[at] = ord(".")
-        at += size + 1
-        labels += 1
-    text = letters[1:at].decode("latin-1")
-    if _PLAIN_NAME.fullmatch(text) and text.count(".") == labels - 1:
-        return text
-    return dns.name.from_wire(name, 0)[0].canonicalize().to_text(omit_final_dot=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import anyio
 from dns.rcode import Rcode
-from dns.rdatatype import DS, NS
+from dns.rdatatype import DS, NS, TXT
 
 from reconciler.providers import BackendError, Done, Outcome, Outdated, Refused
 from reconciler.providers.dns.edits import Edit
@@ -81,6 +81,12 @@ class Writer:
             await self._mirror.refresh(anew=True)
         except BackendError as error:
             raise BackendError(error.reason, f"the update was not read back: {error}") from None
+        # No server ignores a plain TXT record, so where even that is missing, all may yet come.
+        if any(
+            self._is_ignored(s) for s in changing if s.type == TXT and s.before.data != s.after.data
+        ):
+            late = "accepted the update and does not show it yet; check that it is the primary"
+            raise BackendError("Delayed", f"{self._client.endpoint} {late}")
 
     async def _catch_up(self, swaps: Sequence[Swap]) -> Outdated:
         """If no change explains the unmet prerequisite, the zone was rebuilt behind the mirror."""
