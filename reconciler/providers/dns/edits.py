@@ -59,7 +59,9 @@ class Draft:
 
     def apply(self, change: Change[RecordSet, LiveSet]) -> Outdated | Refused | None:
         """Take in the whole change, or none of it and say why."""
-        if not all(map(self._still_holds, change)):
+        # A key that the change itself deletes is free for its create.
+        first_steps = {step.key: step for step in reversed(change)}
+        if not all(map(self._still_holds, first_steps.values())):
             return Outdated()
         earlier = self._slots.copy()
         puts = [step for step in change if isinstance(step, Put)]

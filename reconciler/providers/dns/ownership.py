@@ -64,8 +64,11 @@ class Viewpoint:
     ) -> Present[LiveSet] | Absent:
         typed = [entry for entry in entries if entry.type == rtype]
         equal = [entry for entry in typed if part_of(entry.value) == part]
-        own = [e for e in equal if self._shares(e) or (not e.claim and e.id in ids)] or [
-            e for e in entries if e.id in ids and (not e.claim or self._shares(e))
+        own = [
+            entry
+            for entry in entries
+            if (self._shares(entry) and entry in equal)
+            or (entry.id in ids and (not entry.claim or self._shares(entry)))
         ]
         members = own or equal
         beside = () if self.ttl_per_value else sorted(e.value for e in typed if e not in members)
@@ -104,9 +107,12 @@ def _manager(entries: Sequence[Entry]) -> str:
 def _present(
     live: LiveSet, mark: Mark | None, identified: Sequence[Entry], manager: str = ""
 ) -> Present[LiveSet]:
-    content = sorted(
-        [(e.type, e.value, e.ttl, e.proxied, e.flawed, str(e.claim)) for e in live.entries]
-    )
-    text = ascii((content, live.beside, mark and mark.owner, manager))
+    content = [
+        f"{e.type} {e.value!a} {e.ttl} {e.proxied} {e.flawed} {e.claim}" for e in live.entries
+    ]
+    content.sort()
+    text = f"{' '.join(content)} {live.beside!a} {mark and mark.owner} {manager!a}"
     version = blake2b(text.encode(), digest_size=10).hexdigest()
-    return Present(live, version, mark, tuple([e.id for e in identified if e.id]), manager)
+    ids = tuple([entry.id for entry in identified if entry.id])
+    markable = bool(mark) or not live.entries or any(entry.markable for entry in live.entries)
+    return Present(live, version, mark, ids, manager, markable=markable)

@@ -133,6 +133,10 @@ class DnsProvider(Provider[RecordSet, LiveSet]):
         return "/values" if within(pointer, "/values") else pointer
 
     @classmethod
+    def has_output(cls, kind: str, field: str) -> bool:
+        return field in ("name", "values")
+
+    @classmethod
     def clash(cls, one: Key, other: Key) -> str | None:
         (_, rtype, part), (_, other_type, other_part) = split_key(one), split_key(other)
         if rtype != other_type:
@@ -183,9 +187,11 @@ class DnsProvider(Provider[RecordSet, LiveSet]):
             name: True for name, on in (("proxied", first.proxied), ("shared", body.shared)) if on
         }
         try:
-            self.declare(self.config, DnsRecord.model_validate(spec))
+            targets = self.declare(self.config, DnsRecord.model_validate(spec))
         except (SpecError, ValidationError):
             return None
+        if [target.key for target in targets] != [key]:
+            return None  # No manifest can spell its name or value.
         return Discovered("DnsRecord", key.replace("*", "_wildcard").lower(), spec)
 
     @classmethod

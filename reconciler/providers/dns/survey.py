@@ -22,7 +22,7 @@ _UNRECORDED: Probe[RecordSet] = Probe()
 async def in_slices(items: Iterable[Item]) -> AsyncIterator[list[Item]]:
     """Lets other tasks run during a long loop."""
     remaining = iter(items)
-    while chunk := list(islice(remaining, 1000)):
+    while chunk := list(islice(remaining, 500)):
         yield chunk
         await checkpoint()
 
@@ -82,10 +82,15 @@ class Survey:
         sightings: dict[Key, _Sighting] = {}
         found, unmarked = await self._see(listing, probes, sightings)
         self._sightings = sightings
-        managed = {}
-        async for names in in_slices(listing):
-            managed.update(managed_sets(listing, names))
-        self._managed = managed
+        noted = [
+            name
+            async for chunk in in_slices(listing.items())
+            for name, entries in chunk
+            if not isinstance(entries, Unknown)
+            for entry in entries
+            if entry.type == "TXT" and manager_in(entry.value)
+        ]
+        self._managed = managed = managed_sets(listing, set(noted))
         async for keys in in_slices(unmarked):
             _name_managers(found, keys, managed, listing)
         return found
@@ -107,9 +112,18 @@ class Survey:
                     sighting = (*basis, self._viewpoint.see(key, *basis))
                 keep[key] = sighting
                 found[key] = seen = sighting[3]
-                if isinstance(seen, Present) and seen.mark is None:
+                if isinstance(seen, Present):
+                    if seen.mark is None:
+                        unmarked.append(key)
+                elif entries and _joins_unmarked(key, entries):
                     unmarked.append(key)
         return found, unmarked
+
+
+def _joins_unmarked(key: Key, entries: tuple[Entry, ...]) -> bool:
+    """Whether the key is a new shared value in a set that another tool may own."""
+    _, rtype, part = split_key(key)
+    return bool(part) and any(entry.type == rtype and not entry.claim for entry in entries)
 
 
 def _with_managers(entries: tuple[Entry, ...]) -> list[Entry]:
@@ -126,7 +140,9 @@ def _name_managers(
 ) -> None:
     for key in keys:
         seen = found[key]
-        if not isinstance(seen, Present) or seen.manager:
+        if not isinstance(seen, Present):
+            seen = Present(LiveSet(*split_key(key)[:2], shared=True, entries=()), version="")
+        elif seen.manager:
             continue
         live = seen.body
         own_notes = (entry.manager for entry in _with_managers(live.entries) if entry.manager)

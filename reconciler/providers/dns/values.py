@@ -5,10 +5,10 @@ case and ending in a dot.
 """
 
 from functools import lru_cache
+from socket import AF_INET, inet_ntop, inet_pton
 from typing import TYPE_CHECKING
 
 import dns.exception
-import dns.ipv4
 import dns.name
 import dns.rdataclass
 import dns.rdatatype
@@ -49,11 +49,11 @@ def canonical_value(rtype: str, written: str) -> str:
     written = written.strip()
     try:
         if rtype == "A":
-            return dns.ipv4.canonicalize(written)
+            return inet_ntop(AF_INET, inet_pton(AF_INET, written))
         if rtype in ("CNAME", "PTR", "NS"):
             return canonical_name(written) + "."
         return _parsed(rtype, written)
-    except (dns.exception.DNSException, ValueError):
+    except (dns.exception.DNSException, ValueError, OSError):
         example = _EXAMPLES.get(rtype, "host.example.com" if rtype in ("CNAME", "PTR") else "")
         form = f"like {example}" if example else "as in a zone file"
         raise ValueError(f"not a valid {rtype} value; write it {form}") from None
@@ -61,9 +61,15 @@ def canonical_value(rtype: str, written: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _parsed(rtype: str, written: str) -> str:
-    if "\n" in written and "(" not in written:
-        raise ValueError("dnspython would read the first line only")
-    return value_of(to_rdata(rtype, written))
+    import dns.rdata
+    import dns.tokenizer
+
+    # dnspython would drop a second line or all after a `;`, and read `@` as the root.
+    tokens = dns.tokenizer.Tokenizer(written, idna_codec=dns.name.IDNA_2008)
+    rdata = dns.rdata.from_text("IN", rtype, tokens, dns.name.root, relativize=False)
+    if rdata.rdcomment or not tokens.get().is_eof() or "@" in written.split():
+        raise ValueError("not just one value")
+    return value_of(rdata)
 
 
 def to_rdata(rtype: str, value: str) -> "Rdata":

@@ -54,8 +54,13 @@ def _next_to_mirror(leaves: Sequence[Stored], owner: str) -> Stored | None:
 def _spoilt(leaf: Stored, mirror: Keys) -> bool:
     if leaf.our_leaf and not leaf.grouped:
         return True
-    content = leaf.type, leaf.value, leaf.ttl, leaf.claim
-    return any((copy.type, copy.value, copy.ttl, copy.claim) != content for copy in mirror)
+    return any(_content(copy) != _content(leaf) for copy in mirror)
+
+
+def _content(stored: Stored) -> object:
+    # An adopted leaf and its twin need not agree on groups.
+    grouped = stored.grouped or not stored.layout
+    return stored.type, stored.value, stored.ttl, stored.claim, grouped
 
 
 def _entry(keys: Keys, flawed: bool) -> Entry[Keys]:

@@ -7,6 +7,7 @@ like the bare key of a longer name, so ours start with `+`, which no name does.
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from reconciler.providers.dns.coredns.etcd import Span, decoded
 from reconciler.providers.dns.coredns.gateway import Json
@@ -29,15 +30,26 @@ _OUR_LEAF = re.compile(r"\+([A-Z]+)-\d+")
 _LEAF_ID = re.compile(r"x?\d+|(?=.*\d)[0-9a-f]{6,}(-[0-9a-f]{4,})*|.*[^a-z0-9_*-].*")
 
 
+def fence(name: str) -> dict[str, Service]:
+    """Keys below a name that keep its group working when a child's bare key lies among its leaves.
+
+    CoreDNS gives up on groups when it finds two at the least depth. But it stops measuring depths
+    at a key without a group that is less deep than the first, and then goes by the first key's
+    group. These two sort first, and answer nothing: a CNAME to the name itself is dropped as a
+    loop, and an SRV on port -1 is skipped.
+    """
+    inert = {"host": name, "port": -1, "priority": 65535}
+    return dict(zip(FENCE_KEYS, ({**inert, "group": f"{name}."}, inert), strict=True))
+
+
 class Role(Enum):
     BARE = auto()
     LEAF = auto()
     FENCE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Stored:
-    """One key, decoded."""
+class Stored(NamedTuple):
+    """One key, decoded. A tuple, as those are much quicker to build than frozen dataclasses."""
 
     key: str
     name: str
@@ -107,8 +119,10 @@ class Keyspace:
             name, role = self.zone, Role.LEAF
         place = key, name, role, raw, pair["mod_revision"], pair["create_revision"]
         ours = _OUR_LEAF.fullmatch(labels[0])
-        if service is None or role is Role.FENCE:
-            return Stored(*place, type=ours[1] if ours else "", junk=service is None)
+        if role is Role.FENCE:
+            return Stored(*place, junk=service != fence(name)["/".join(labels[:stripped][::-1])])
+        if service is None:
+            return Stored(*place, type=ours[1] if ours else "", junk=True)
         reverse = role is Role.BARE and name.endswith(".arpa") and not service.get(LAYOUT)
         rtype, value = record_in(service, reverse=reverse)
         if ours and ours[1] != rtype:

@@ -10,7 +10,7 @@ from itertools import count
 
 from reconciler.providers.dns.coredns.entries import FENCED, MIRRORED, MIRRORED_TYPES, Keys
 from reconciler.providers.dns.coredns.etcd import encoded
-from reconciler.providers.dns.coredns.keys import FENCE_KEYS, Keyspace, Role
+from reconciler.providers.dns.coredns.keys import Keyspace, Role, fence
 from reconciler.providers.dns.coredns.reader import Site
 from reconciler.providers.dns.coredns.services import (
     LAYOUT,
@@ -34,15 +34,17 @@ def only_marks(old: Entry[Keys], new: Entry[Keys]) -> bool:
 class Layout:
     """Works out the writes for one name."""
 
-    def __init__(self, site: Site, keyspace: Keyspace, owner: str) -> None:
+    def __init__(self, site: Site, keyspace: Keyspace) -> None:
         self._site = site
         self._keyspace = keyspace
-        self._owner = owner
         self._bare = keyspace.bare(site.name)
         self._writes: Writes = {}
+        self._taken = {stored.key for stored in site.keys}
 
     def remove(self, entry: Entry[Keys]) -> None:
-        self._writes.update(dict.fromkeys(stored.key for stored in entry.ref or ()))
+        for stored in entry.ref or ():
+            self._writes[stored.key] = None
+            self._taken.discard(stored.key)
 
     def mark(self, entry: Entry[Keys]) -> None:
         for stored in entry.ref or ():
@@ -57,22 +59,21 @@ class Layout:
             self._writes[stored.key] = serialize(service)
 
     def arrange(self, entries: Sequence[Entry[Keys]], bare_children: set[str]) -> None:
-        """Lay out those of the name's entries that are ours.
+        """Lay out our entries at the name.
 
         `bare_children` holds the types in the bare keys of the names right below.
         """
-        ours = [e for e in entries if e.claim and e.claim.mark.owner == self._owner]
-        types = {entry.type for entry in ours} - {"PTR"}
+        types = {entry.type for entry in entries} - {"PTR"}
         fenced = bool(types) and (
             self._site.crowded
             or bool(bare_children - {"TXT"} or bare_children & types)
             or any(stored.role is Role.FENCE for stored in self._site.keys)
         )
         # The value that has the mirror keeps it, so that an old CoreDNS keeps its answer.
-        ours.sort(key=lambda entry: not _has_bare(entry))
-        for entry in ours:
-            self.remove(entry)
-        vacant = self._writes.get(self._bare, self._holds(self._bare) or None) is None
+        ours = sorted(entries, key=lambda entry: not has_bare(entry))
+        held = {stored.key for entry in ours for stored in entry.ref or ()}
+        self._writes.update(dict.fromkeys(sorted(held)))
+        vacant = self._bare in held or self._bare not in self._taken
         for entry in ours:
             service = self._service(entry)
             mirrored = vacant and entry.type in MIRRORED_TYPES
@@ -84,7 +85,8 @@ class Layout:
             if mirrored or entry.type == "PTR":
                 self._writes[self._bare], vacant = text, False
         if fenced:
-            self._fence()
+            for key, service in fence(self._site.name).items():
+                self._writes[f"{self._bare}/{key}"] = serialize(service)
 
     def unfence(self) -> None:
         fence = (stored.key for stored in self._site.keys if stored.role is Role.FENCE)
@@ -98,9 +100,6 @@ class Layout:
             if text is None or encoded(text) != current.get(key)
         }
 
-    def _holds(self, key: str) -> bool:
-        return any(stored.key == key for stored in self._site.keys)
-
     def _service(self, entry: Entry[Keys]) -> Service:
         service = service_for(entry, self._site.name, self._keyspace.zone)
         if entry.ref and not entry.ref[0].our_leaf and entry.type in ("A", "AAAA"):
@@ -112,23 +111,10 @@ class Layout:
         home = self._keyspace.home(self._site.name, entry.type)
         if entry.ref and entry.ref[0].key.rpartition("/")[0] + "/" == home:
             return entry.ref[0].key
-        taken = {stored.key for stored in self._site.keys}.union(self._writes)
-        return next(key for n in count(1) if (key := f"{home}+{entry.type}-{n}") not in taken)
-
-    def _fence(self) -> None:
-        """Keep groups working although a child's bare key lies among the name's leaves.
-
-        CoreDNS gives up on groups when it finds two at the least depth. But it stops measuring
-        depths at a key without a group that is less deep than the first, and then goes by the
-        first key's group. These two sort first, and answer nothing: a CNAME to the name itself
-        is dropped as a loop, and an SRV on port -1 is skipped.
-        """
-        name = self._site.name
-        inert = {"host": name, "port": -1, "priority": 65535}
-        first, second = (f"{self._bare}/{key}" for key in FENCE_KEYS)
-        self._writes[first] = serialize({**inert, "group": f"{name}."})
-        self._writes[second] = serialize(inert)
+        keys = (f"{home}+{entry.type}-{number}" for number in count(1))
+        self._taken.add(key := next(key for key in keys if key not in self._taken))
+        return key
 
 
-def _has_bare(entry: Entry[Keys]) -> bool:
+def has_bare(entry: Entry[Keys]) -> bool:
     return any(stored.role is Role.BARE for stored in entry.ref or ())

@@ -147,7 +147,7 @@ class Reader:
 
     def _warn_of_harm(self, stored: Stored) -> None:
         """Of a key that is not ours to repair, but spoils an answer that is."""
-        if not (stored.junk or stored.leaks) or stored.our_leaf:
+        if not (stored.junk or stored.leaks) or stored.our_leaf or stored.role is Role.FENCE:
             return
         above = self._keyspace.ancestors(stored.name)[:-1]
         for name in [stored.name, *above] if stored.junk and stored.role is Role.LEAF else above:

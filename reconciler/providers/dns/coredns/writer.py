@@ -7,7 +7,7 @@ from reconciler.providers.dns.coredns.entries import MIRRORED_TYPES
 from reconciler.providers.dns.coredns.etcd import MAX_GUARDS, Etcd, nothing_newer, unchanged
 from reconciler.providers.dns.coredns.gateway import TOO_LARGE, Json
 from reconciler.providers.dns.coredns.keys import Keyspace, Role
-from reconciler.providers.dns.coredns.layout import Layout, Writes, only_marks
+from reconciler.providers.dns.coredns.layout import Layout, Writes, has_bare, only_marks
 from reconciler.providers.dns.coredns.reader import Reader, Site
 from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.names import zone_of
@@ -82,7 +82,7 @@ class Writer:
         return Done()
 
     def _writes(self, site: Site, edit: Edit, tidy: bool, bare_children: set[str]) -> Writes:
-        layout = Layout(site, self._keyspace, self._context.owner)
+        layout = Layout(site, self._keyspace)
         for entry in edit.removed:
             layout.remove(entry)
         for old, new in edit.changed:
@@ -91,8 +91,15 @@ class Writer:
         if edit.removed and not any(entry.type for entry in edit.after):
             layout.unfence()
         if tidy:
-            layout.arrange(edit.after, bare_children)
+            layout.arrange(self._ours(edit), bare_children)
         return layout.writes()
+
+    def _ours(self, edit: Edit) -> list[Entry]:
+        written = [*edit.added, *(new for _, new in edit.changed)]
+        owners = {entry.claim.mark.owner for entry in written if entry.claim} or {
+            self._context.owner
+        }
+        return [entry for entry in edit.after if entry.claim and entry.claim.mark.owner in owners]
 
     def _disturbed_by(self, edit: Edit) -> list[str]:
         """The names above, whose answers a new key could change."""
@@ -106,8 +113,8 @@ class Writer:
         """The first key below a name hides its bare key from CoreDNS."""
         exposed = not (site.crowded or site.below) and len(site.keys) == 1
         for entry in edit.after if exposed and site.name != self._keyspace.zone else ():
-            ours = entry.claim and entry.claim.mark.owner == self._context.owner
-            if entry.ref == site.keys and site.keys[0].role is Role.BARE and not ours:
+            bare = entry.ref == site.keys and site.keys[0].role is Role.BARE
+            if bare and entry not in self._ours(edit):
                 if entry.type in ("", "TXT", "PTR"):
                     break
                 key = site.keys[0].key
@@ -136,9 +143,7 @@ class Writer:
 
 def _reshapes(edit: Edit) -> bool:
     """Whether values are written, or the mirror must pass to another."""
-    mirror_goes = any(len(entry.ref or ()) > 1 for entry in edit.removed) and any(
-        entry.type == "TXT" for entry in edit.after
-    )
+    mirror_goes = any(map(has_bare, edit.removed)) and bool(_bare_types(edit))
     return bool(edit.added) or mirror_goes or not all(only_marks(*pair) for pair in edit.changed)
 
 
