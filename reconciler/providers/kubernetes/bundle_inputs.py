@@ -42,10 +42,10 @@ def check_paths(spec: BundleSpec) -> None:
             raise SpecError(f"/files/{index}", f"no file matches {pattern}")
     if spec.kustomize and not _kustomization(spec.kustomize):
         raise SpecError("/kustomize", f"there is no kustomization.yaml in {spec.kustomize}")
-    if spec.helm and isinstance(chart := spec.helm.chart, Path):  # noqa: SIM102
-        if not (chart.is_file() or (chart / "Chart.yaml").is_file()):
-            advice = "a remote chart needs `repo` and `version`"
-            raise SpecError("/helm/chart", f"there is no chart at {chart}; {advice}")
+    chart = spec.helm and spec.helm.chart
+    if isinstance(chart, Path) and not (chart.is_file() or (chart / "Chart.yaml").is_file()):
+        advice = "a remote chart needs `repo` and `version`"
+        raise SpecError("/helm/chart", f"there is no chart at {chart}; {advice}")
 
 
 def inputs_of(spec: BundleSpec) -> list[Path]:

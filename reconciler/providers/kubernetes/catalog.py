@@ -31,12 +31,16 @@ class Catalog:
 
     async def find(self, kind: Kind, preferred: str | None = None) -> Resource | None:
         """At the preferred version if that is served, or else at any."""
-        if preferred and (resource := await self.exact(preferred, kind.name)):
+
+        async def served(api_version: str) -> Resource | None:
+            related = group_of(api_version) == kind.group
+            return await self.exact(api_version, kind.name) if related else None
+
+        if preferred and (resource := await served(preferred)):
             return resource
         for api_version in await self.versions():
-            if group_of(api_version) == kind.group and api_version != preferred:  # noqa: SIM102
-                if resource := await self.exact(api_version, kind.name):
-                    return resource
+            if api_version != preferred and (resource := await served(api_version)):
+                return resource
         return None
 
     async def versions(self) -> list[str]:

@@ -51,6 +51,7 @@ _NAME_FIELDS = (
     "metadata/generateName",
     "metadata/namespace",
 )
+_OUTPUTS = {"name": "/metadata/name", "uid": "/metadata/uid"}
 # Kubernetes' own alphabet for suffixes, which cannot spell a word.
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 
@@ -121,6 +122,10 @@ class Kubernetes(Provider[Any, Object]):
             return ""
         return pointer.replace("/object/stringData", "/object/data", 1).removeprefix("/object")
 
+    @classmethod
+    def has_output(cls, kind: str, field: str) -> bool:
+        return kind == _OBJECT and (field in _OUTPUTS or field.startswith("/"))
+
     def scopes(self) -> Mapping[str, str]:
         return {"": self._server}
 
@@ -185,8 +190,7 @@ class Kubernetes(Provider[Any, Object]):
         body = live.body
         for place in SECRET_FIELDS if wanted and Kind.of(body) == keys.SECRET else ():
             body = trees.replaced(body, pointer.split(place), None)
-        places = {"name": "/metadata/name", "uid": "/metadata/uid"}
-        places |= {field: field for field in wanted if field.startswith("/")}
+        places = _OUTPUTS | {field: field for field in wanted if field.startswith("/")}
         values = {field: pointer.lookup(body, place) for field, place in places.items()}
         return {field: value for field, value in values.items() if value is not None}
 

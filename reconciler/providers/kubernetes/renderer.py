@@ -46,7 +46,7 @@ class Job:
 class Renderer:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._rendered: dict[Address, tuple[tuple[Job, bytes], list[Desired]]] = {}
+        self._rendered: dict[Address, tuple[object, list[Desired]]] = {}
 
     def retain(self, addresses: Collection[Address]) -> None:
         for address in self._rendered.keys() - addresses:
@@ -55,7 +55,8 @@ class Renderer:
     async def render(self, job: Job) -> list[Desired] | Unplaced:
         try:
             files = await to_thread.run_sync(inputs_of, job.spec)
-            made_from = (job, await to_thread.run_sync(fingerprint, files))
+            # The spec as text too, since in Python `true` equals `1`.
+            made_from = job, repr(job.spec), await to_thread.run_sync(fingerprint, files)
             known = self._rendered.get(job.address)
             if known is None or known[0] != made_from:
                 known = self._rendered[job.address] = made_from, await self._render(job, files)

@@ -113,7 +113,7 @@ class Writer:
                     continue
             await anyio.sleep(0.1)
             live = await self._api.get(DEFINITIONS, Ref.of(definition))
-            if not live or (live["status"].get("conditions") and _names_clash(live)):
+            if not live or _names_clash(live):
                 return
 
     def _failed(
@@ -128,4 +128,5 @@ class Writer:
 
 
 def _names_clash(definition: Object) -> bool:
-    return "NamesAccepted" not in conditions_of(definition)
+    judged = definition["status"].get("conditions")
+    return bool(judged) and "NamesAccepted" not in conditions_of(definition)

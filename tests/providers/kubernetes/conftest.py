@@ -10,7 +10,7 @@ from tests.providers.kubernetes.harness import ConfigMaps, Session
 
 @pytest.fixture(scope="session")
 def cluster():
-    with ApiServer(audit=True) as server, ControllerManager(server):
+    with ApiServer() as server, ControllerManager(server):
         yield server
 
 
