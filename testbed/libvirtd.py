@@ -107,6 +107,27 @@ class Libvirtd(Server):
         pool.create()
         return pool
 
+    def add_image(self, name: str, content: bytes = b"", size: int = 2**20) -> Path:
+        """A raw base volume in the pool `default`, put there behind libvirt's back."""
+        path = self.directory / "pool-default" / name
+        path.write_bytes(content.ljust(size, b"\0"))
+        return path
+
+    def volumes(self, pool: str = "default") -> list[Path]:
+        return sorted((self.directory / f"pool-{pool}").iterdir())
+
+    def empty(self) -> None:
+        """Remove every domain and volume, and reset the simulated host."""
+        for domain in self.connection().listAllDomains():
+            if domain.isActive():
+                domain.destroy()
+        for domain in self.connection().listAllDomains():
+            domain.undefine()
+        for volume in self.directory.glob("pool-*/*"):
+            volume.unlink()
+        if simulated := self._connections.pop(self.simulated_uri, None):
+            simulated.close()
+
     def close(self) -> None:
         self.kill()
         # Guests outlive their daemon by design.

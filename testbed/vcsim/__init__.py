@@ -90,8 +90,7 @@ class Vcsim(Server):
     def find(self, path: str) -> Any:
         return self.content.searchIndex.FindByInventoryPath(path)
 
-    def vms(self, name: str) -> list[Any]:
-        """Every VM of that name, in any folder."""
+    def read_all(self, paths: list[str]) -> list[Any]:
         query = vim.PropertyCollector
         view = self.content.viewManager.CreateContainerView(
             self.content.rootFolder, [vim.VirtualMachine], True
@@ -99,10 +98,15 @@ class Vcsim(Server):
         inside = query.TraversalSpec(type=vim.view.ContainerView, path="view")
         spec = query.FilterSpec(
             objectSet=[query.ObjectSpec(obj=view, skip=True, selectSet=[inside])],
-            propSet=[query.PropertySpec(type=vim.VirtualMachine, pathSet=["name"])],
+            propSet=[query.PropertySpec(type=vim.VirtualMachine, pathSet=paths)],
         )
         found = self.content.propertyCollector.RetrieveContents([spec])
         view.DestroyView()
+        return found
+
+    def vms(self, name: str) -> list[Any]:
+        """Every VM of that name, in any folder."""
+        found = self.read_all(["name"])
         return [each.obj for each in found if each.propSet and each.propSet[0].val == name]
 
     def vm(self, name: str) -> Any:

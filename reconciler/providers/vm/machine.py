@@ -16,6 +16,9 @@ from reconciler.providers.vm.spec import Nic, VirtualMachine
 DEFAULT_CPUS = 1
 DEFAULT_MEMORY = 512 * MIB
 
+# In a memo, before each name that the VM was ever asked to have.
+ONCE_NAMED = "name:"
+
 Power = Literal["running", "stopped", "suspended"]
 
 

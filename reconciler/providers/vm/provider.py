@@ -1,5 +1,6 @@
 """The provider contract, met once for every hypervisor."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, ClassVar
@@ -28,7 +29,7 @@ from reconciler.providers import (
 )
 from reconciler.providers.failures import as_unknown
 from reconciler.providers.vm.hypervisor import Hypervisor, Rejected
-from reconciler.providers.vm.machine import Machine
+from reconciler.providers.vm.machine import ONCE_NAMED, Machine
 from reconciler.providers.vm.size import MIB, format_size
 from reconciler.providers.vm.spec import KIND, HypervisorConfig, VirtualMachine
 from reconciler.providers.vm.work import check_possible, work_for
@@ -66,9 +67,13 @@ class VmProvider(Provider[VirtualMachine, Machine]):
             family=spec.name,
             holds_data=True,
             secret_fields=("/cloudInit",),
-            memo={"name": spec.name},
+            memo={f"{ONCE_NAMED}{spec.name}": ""},
         )
         return [target]
+
+    @classmethod
+    def has_output(cls, kind: str, field: str) -> bool:
+        return field in ("id", "mac", "ip")
 
     def generate(self, target: Target[VirtualMachine], seed: bytes) -> Key:
         return str(UUID(bytes=seed[:16], version=4))
@@ -147,7 +152,7 @@ class VmProvider(Provider[VirtualMachine, Machine]):
         except ValidationError:
             self.context.warn(f"no manifest can describe the VM {live.body.name!r}")
             return None
-        return Discovered(KIND, "-".join(live.body.name.replace("#", " ").split()), spec)
+        return Discovered(KIND, re.sub(r"[\s#\[\]]+", "-", live.body.name), spec)
 
 
 def _spec_of(vm: Machine) -> dict[str, object]:

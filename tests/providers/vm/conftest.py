@@ -3,9 +3,10 @@ from contextlib import ExitStack
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from reconciler.conformance.driver import Driver
 from testbed.libvirtd import Libvirtd
 from testbed.vcsim import Vcsim
+from tests.providers.vm.fake_vcenter import FakeVcenter
+from tests.providers.vm.machines import Machines
 
 
 @pytest.fixture
@@ -14,11 +15,26 @@ def vcsim():
         yield server
 
 
+@pytest.fixture
+def fake(vcsim):
+    with FakeVcenter(vcsim) as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
-def libvirtd():
+def shared_libvirtd():
     with Libvirtd() as server:
         server.add_pool("default")
         yield server
+
+
+@pytest.fixture
+def libvirtd(shared_libvirtd):
+    """Starting one takes seconds, so it is emptied instead."""
+    yield shared_libvirtd
+    shared_libvirtd.thaw()
+    shared_libvirtd.start()
+    shared_libvirtd.empty()
 
 
 @pytest.fixture
@@ -27,7 +43,7 @@ def drive():
     with start_blocking_portal() as portal, ExitStack() as stack:
 
         def open_driver(harness):
-            driver = Driver(harness, portal)
+            driver = Machines(harness, portal)
             stack.callback(driver.close)
             return driver
 

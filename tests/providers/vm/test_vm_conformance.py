@@ -31,5 +31,3 @@ class TestLibvirt(VmSuite, WireFaults):
     def harness(self, libvirtd):
         with Proxy("127.0.0.1", libvirtd.port) as proxy:
             yield LibvirtHarness(libvirtd, proxy)
-        for domain in libvirtd.connection().listAllDomains():
-            domain.undefine()

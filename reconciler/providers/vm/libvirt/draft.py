@@ -16,7 +16,7 @@ from reconciler.providers.vm.libvirt import definition
 from reconciler.providers.vm.libvirt.connection import unless
 from reconciler.providers.vm.libvirt.domain import BRIDGE, Domain, disks_in, source_of
 from reconciler.providers.vm.libvirt.fields import LibvirtVirtualMachine
-from reconciler.providers.vm.libvirt.notes import Notes, Volume, disk_name, seed_name
+from reconciler.providers.vm.libvirt.notes import Notes, Volume, disk_name, is_own_volume, seed_name
 from reconciler.providers.vm.libvirt.storage import Storage
 from reconciler.providers.vm.machine import DEFAULT_CPUS, DEFAULT_MEMORY
 from reconciler.providers.vm.spec import Nic
@@ -46,6 +46,9 @@ class Draft:
         self._notes = Notes(put.mark, template="")
         definition.set_cpus(self._domain, spec.cpus or DEFAULT_CPUS)
         definition.set_memory(self._domain, spec.memory or DEFAULT_MEMORY)
+        if former := [path for path in put.memo.values() if is_own_volume(self._key, path)]:
+            # In a pool that is stopped, its disks would go unseen and it would start afresh.
+            self._storage().check_reachable(former)
         if spec.pool:
             self._storage().directory(spec.pool, "")
         if spec.template:

@@ -19,7 +19,7 @@ async def read_key(connection: Connection, key: Key) -> Observation:
 async def read_all(connection: Connection) -> dict[Key, Observation]:
     """One request lists them with their state. libvirt has none for everyone's XML."""
     listed = await connection.read(lambda c: c.getAllDomainStats(libvirt.VIR_DOMAIN_STATS_STATE))
-    seen = {}
+    seen: dict[Key, Observation] = {}
     for handle, stats in listed:
         read = partial(_unless_gone, handle, stats["state.state"])
         observation = await _guarded(connection, read)

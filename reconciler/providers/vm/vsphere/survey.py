@@ -22,6 +22,7 @@ from reconciler.providers import (
     Unknown,
 )
 from reconciler.providers.failures import as_unknown
+from reconciler.providers.vm.machine import ONCE_NAMED
 from reconciler.providers.vm.vsphere import layout
 from reconciler.providers.vm.vsphere.collector import Record, read, read_below, read_one
 from reconciler.providers.vm.vsphere.fields import VsphereConfig
@@ -191,9 +192,10 @@ class Survey:
         self, key: Key, probe: Probe, places: Layout, unreadable: Iterable[Record]
     ) -> Observation:
         """What became of a VM that a complete listing does not show."""
-        names = {None, probe.memo.get("name"), probe.target and probe.target.family}
+        memo = {*probe.memo, *(probe.target.memo if probe.target else ())}
         for vm in unreadable:
-            if vm["name"] in names:  # such as our own clone, while it is being made
+            # It could be our own clone, while that is being made.
+            if vm["name"] is None or f"{ONCE_NAMED}{vm['name']}" in memo:
                 return _observation(key, vm, places)
         if not (ref := probe.memo.get("ref") or self.refs.get(key)):
             return Absent()

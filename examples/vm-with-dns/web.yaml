@@ -1,0 +1,23 @@
+apiVersion: reconciler/v1
+kind: VirtualMachine
+name: web
+spec:
+  name: web
+  template: debian-12
+  cpus: 2
+  memory: 2Gi
+  disks:
+    - size: 20Gi
+  networks: [VM Network]
+  cloudInit:
+    userData: {fromFile: user-data.txt}
+---
+apiVersion: reconciler/v1
+kind: DnsRecord
+name: web
+spec:
+  name: web.skydns.local
+  type: A
+  ttl: 30
+  values:
+    - fromOutput: {resource: VirtualMachine/web, field: ip}

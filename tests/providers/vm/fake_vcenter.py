@@ -1,0 +1,163 @@
+"""Stands in front of vcsim, and behaves as vCenter is documented to where vcsim does not."""
+
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import count
+
+import httpx
+
+_ENVELOPE = (
+    '<e:Envelope xmlns:e="http://schemas.xmlsoap.org/soap/envelope/" '
+    'xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" '
+    'xmlns:xsd="http://www.w3.org/2001/XMLSchema"><e:Body>{}</e:Body></e:Envelope>'
+)
+
+
+def _answer(method, body=""):
+    return 200, _ENVELOPE.format(f'<{method}Response xmlns="urn:vim25">{body}</{method}Response>')
+
+
+def _fault(kind, details=""):
+    detail = f'<{kind}Fault xmlns="urn:vim25" xsi:type="{kind}">{details}</{kind}Fault>'
+    fault = f"<e:Fault><faultstring>{kind}</faultstring><detail>{detail}</detail></e:Fault>"
+    return 500, _ENVELOPE.format(fault)
+
+
+def _first(pattern, text):
+    match = re.search(pattern, text, re.DOTALL)
+    return match and match[1]
+
+
+class FakeVcenter:
+    def __init__(self, vcsim):
+        self.vcsim = vcsim
+        self.page_size = 1000
+        self.fail_later_pages = False
+        self.forbidden = set()
+        """References under the No Access role."""
+        self.removed = set()
+        """References that have left the inventory, and still exist."""
+        self.failing = {}
+        """For a method, the message with which its task fails."""
+        self.slow_clones = False
+        self.clone_began = threading.Event()
+        self.deaf_guests = False
+        self._cloning = {}
+        self._tasks = {}
+        self._pages = {}
+        self._numbers = count()
+
+    def __enter__(self):
+        fake = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+                status, text = fake._serve(body)
+                self.send_response(status)
+                self.send_header("Content-Length", str(len(text.encode())))
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+            def log_message(self, *arguments):
+                pass
+
+        self._client = httpx.Client(timeout=None, trust_env=False, verify=False)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/sdk"
+        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *exception):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def finish_clones(self):
+        self.slow_clones = False
+        self._cloning.clear()
+
+    def _forward(self, body):
+        if "<Login " in body:
+            self._client.cookies.clear()
+        response = self._client.post(self.vcsim.url, content=body)
+        return response.status_code, response.text
+
+    def _serve(self, body):
+        method = _first(r"Body><(\w+)", body)
+        if method in self.failing:
+            error = '<fault xsi:type="GenericVmConfigFault"><reason/></fault>'
+            error += f"<localizedMessage>{self.failing[method]}</localizedMessage>"
+            return self._task(method, f"<state>error</state><error>{error}</error>")
+        if method == "ShutdownGuest" and self.deaf_guests:
+            return _answer(method)
+        handler = {
+            "RetrievePropertiesEx": self._retrieve,
+            "ContinueRetrievePropertiesEx": self._continue,
+            "CloneVM_Task": self._clone,
+            "FindByUuid": self._find,
+        }.get(method, self._forward)
+        return handler(body)
+
+    def _task(self, method, state):
+        task = f"fake-task-{next(self._numbers)}"
+        self._tasks[task] = state
+        return _answer(method, f'<returnval type="Task">{task}</returnval>')
+
+    def _clone(self, body):
+        name = _first(r"</folder><name[^>]*>(.*?)</name>", body)
+        if self.vcsim.vms(name):
+            existing = f'<object type="VirtualMachine">{self.vcsim.vm(name)._moId}</object>'
+            return _fault("DuplicateName", f"<name>{name}</name>{existing}")
+        status, text = self._forward(body)
+        if self.slow_clones:
+            self._cloning[self.vcsim.vm(name)._moId] = _first(r'type="Task">(.*?)<', text)
+            self.clone_began.set()
+        return status, text
+
+    def _find(self, body):
+        status, text = self._forward(body)
+        ref = _first(r'type="VirtualMachine">(.*?)<', text)
+        unseen = ref in {*self.forbidden, *self.removed, *self._cloning}
+        return _answer("FindByUuid") if unseen else (status, text)
+
+    def _retrieve(self, body):
+        kind, ref = re.search(r'<obj[^>]* type="(\w+)"[^>]*>(.*?)<', body).groups()
+        subject = f'type="{kind}">{ref}'
+        if ref in self._tasks or ref in self._cloning.values():
+            state = self._tasks.get(ref, "<state>running</state>")
+            info = f'<val xsi:type="TaskInfo"><descriptionId>a task</descriptionId>{state}</val>'
+            return self._page([f"<obj {subject}</obj><propSet><name>info</name>{info}</propSet>"])
+        if "reportMissingObjectsInResults" not in body:
+            if ref in self.forbidden:
+                privilege = "<privilegeId>System.View</privilegeId>"
+                return _fault("NoPermission", f"<object {subject}</object>{privilege}")
+            if ref in self.removed:
+                return _fault("ManagedObjectNotFound", f"<obj {subject}</obj>")
+        status, text = self._forward(body)
+        if status != 200:
+            return status, text
+        shown = map(self._as_shown, re.findall(r"<objects>(.*?)</objects>", text, re.DOTALL))
+        return self._page([each for each in shown if each])
+
+    def _as_shown(self, content):
+        ref = _first(r"<obj [^>]*>(.*?)<", content)
+        if ref in self._cloning:
+            return re.sub(r"<propSet><name>config\..*?</propSet>", "", content, flags=re.DOTALL)
+        return None if ref in self.forbidden | self.removed else content
+
+    def _continue(self, body):
+        if self.fail_later_pages:
+            return 503, "Service Unavailable"
+        rest = self._pages.pop(_first(r"<token[^>]*>(.*?)<", body))
+        return self._page(rest, "ContinueRetrievePropertiesEx")
+
+    def _page(self, objects, method="RetrievePropertiesEx"):
+        if not objects:
+            return _answer(method)
+        page = "".join(f"<objects>{each}</objects>" for each in objects[: self.page_size])
+        if rest := objects[self.page_size :]:
+            token = str(next(self._numbers))
+            self._pages[token] = rest
+            page = f"<token>{token}</token>{page}"
+        return _answer(method, f"<returnval>{page}</returnval>")
