@@ -61,6 +61,11 @@ def has_byte(path):
     return subprocess.run(read, capture_output=True, check=False).returncode == 0
 
 
+def attach(domain, path):
+    disk = f"<disk type='file'><source file='{path}'/><target dev='vdx'/></disk>"
+    domain.attachDeviceFlags(disk, 2)
+
+
 def redefine(host, edit, name="web"):
     xml = fromstring(domain(host, name).XMLDesc(2))
     edit(xml)
@@ -172,6 +177,20 @@ def test_a_domain_undefined_by_hand_gets_its_disk_back_and_a_replacement_does_no
     assert image_info(disk)["backing-filename"] == str(new)
 
 
+def test_volumes_that_were_deleted_by_hand_are_made_again_and_the_rest_are_kept(host, libvirtd):
+    base = libvirtd.add_image("base.img")
+    disks = [{"size": "2Mi"}, {"size": "1Mi"}]
+    web = host.make(template="base.img", disks=disks, cloudInit={"userData": "hello"}, **OFF)
+    boot, data, seed = own_volumes(libvirtd)
+    write_byte(data)
+    boot.unlink()
+    seed.unlink()
+    host.settle(web)
+    info = image_info(boot)
+    assert (info["virtual-size"], info["backing-filename"]) == (2 * MIB, str(base))
+    assert has_byte(data) and b"hello" in seed.read_bytes()
+
+
 def test_while_its_pool_is_stopped_a_vm_is_neither_deleted_nor_made_afresh(host, libvirtd):
     pool = libvirtd.add_pool("slow")
     try:
@@ -191,9 +210,8 @@ def test_a_delete_takes_only_volumes_that_we_made_and_no_one_else_uses(host, lib
     web = host.make(disks=[{"size": "1Mi"}, {"size": "1Mi"}], **OFF)
     _, lent = own_volumes(libvirtd)
     host.harness.plant("other", 1)
-    for name, path in (("web", theirs), ("other", lent)):
-        disk = f"<disk type='file'><source file='{path}'/><target dev='vdx'/></disk>"
-        domain(host, name).attachDeviceFlags(disk, 2)
+    attach(domain(host), theirs)
+    attach(domain(host, "other"), lent)
     host.must_write(web.delete(host.live(web)))
     assert libvirtd.volumes() == [lent, theirs]
 
@@ -210,8 +228,8 @@ def test_a_create_cut_short_is_on_record_and_is_finished_later(drive, libvirtd):
 
 
 def test_a_vm_that_fails_to_start_stays_recorded_and_says_why(host, libvirtd):
-    web = host.make(disks=[{"size": "1Mi"}], **OFF)
-    own_volumes(libvirtd)[0].unlink()
+    web = host.make(**OFF)
+    attach(domain(host), libvirtd.directory / "missing.img")
     host.change(web, power="running")
     outcome = host.write(web.put(host.live(web)))
     assert isinstance(outcome, Refused) and "Cannot access storage file" in outcome.message

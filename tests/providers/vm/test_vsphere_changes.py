@@ -53,6 +53,12 @@ def test_a_clone_takes_what_is_left_out_from_its_template(site, vcsim, template)
     assert disk_sizes(vcsim.vm(template)) == [2 * GIB]
 
 
+def test_a_clone_on_another_network_does_not_ask_for_its_templates_mac(site, vcsim, template):
+    theirs = cards(vcsim.vm(template))[0].macAddress
+    web = site.make(template=template, networks=["DC0_DVPG0"])
+    assert site.outputs(web)["mac"] != theirs
+
+
 def test_what_the_manifest_leaves_out_is_not_drift(site, vcsim):
     web = site.make()
     vcsim.reconfigure(vcsim.vm("web"), numCPUs=4, memoryMB=1024)

@@ -37,6 +37,8 @@ class Domain(Machine):
     """Where the first disk that we made lies."""
     paths: tuple[str, ...] = ()
     seed: str = ""
+    lost: tuple[str, ...] = ()
+    """Volumes of ours that are gone. Not while it runs, since it still has them open."""
     next_boot: "Domain | None" = None
     xml: str = field(repr=False)
     """The configuration that it boots with next."""
@@ -50,8 +52,8 @@ class Domain(Machine):
     def repairs(self) -> tuple[Difference, ...]:
         if not self.persistent:
             return (Difference("persistent", False, True),)
-        pending = [volume.path for volume in self.notes.pending]
-        return (Difference("volumes", None, pending),) if pending else ()
+        missing = [volume.path for volume in self.notes.pending] or list(self.lost)
+        return (Difference("volumes", None, missing),) if missing else ()
 
     def differences(self, spec: LibvirtVirtualMachine) -> Iterator[Difference]:
         coming = self.next_boot.differences(spec) if self.next_boot else ()
@@ -123,6 +125,8 @@ def read_domain(connection: Any, handle: Any, state: int) -> Present[Domain]:
     # A domain that is made again has the same UUID, but never the same serial number.
     serial = saved.findtext("sysinfo/system/entry[@name='serial']", "")
     own = [path for path in (*vm.paths, vm.seed) if is_own_volume(vm.id, path)]
+    if power == "stopped" and not notes.pending:
+        vm = replace(vm, lost=tuple(path for path in own if _capacity(connection, path) is None))
     return vm.present(
         notes.mark,
         ids=(f"{vm.id}/{serial}",),

@@ -74,6 +74,8 @@ class Draft:
             match change.path.split("/"):
                 case ["name"]:
                     self._check_name()
+                case ["volumes"]:
+                    self._replace_lost(vm)
                 case ["pool"]:
                     message = f"its disks are in the pool {vm.pool!r}, and cannot be moved"
                     raise Rejected("Immutable", message)
@@ -118,6 +120,19 @@ class Draft:
         path = survivor.path if survivor else self._path(name)
         self._expect(Volume(path, size, backing, backing_format))
         definition.add_disk(self._domain, path)
+
+    def _replace_lost(self, vm: Domain) -> None:
+        self._storage().check_reachable(vm.lost)
+        sizes = {path: disk.size for path, disk in zip(vm.paths, self._spec.disks, strict=False)}
+        for path in vm.lost:
+            if vm.template and path.endswith(disk_name(vm.id, 0)):
+                base = self._storage().template(vm.template)
+                self._expect(Volume(path, sizes.get(path, base.size), base.path, base.format))
+            elif path in sizes or path == vm.seed:
+                self._expect(Volume(path, sizes.get(path, 0)))
+            else:
+                message = f"the volume {path} is gone; give it a size in `disks`, or detach it"
+                raise Rejected("VolumeLost", message)
 
     def _add_seed(self) -> None:
         path = self._path(seed_name(self._key))

@@ -15,6 +15,9 @@ def wake_up(domain: Any) -> None:
             domain.resume()
         case libvirt.VIR_DOMAIN_PMSUSPENDED:
             domain.pMWakeup()
+        case libvirt.VIR_DOMAIN_CRASHED:
+            domain.destroy()
+            domain.create()
         case _:
             domain.create()
 

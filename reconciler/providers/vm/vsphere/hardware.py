@@ -58,6 +58,14 @@ def config_spec(
     return config
 
 
+def without_macs(devices: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A card that is edited in a clone would otherwise ask for its template's address."""
+    copies = tuple(map(copy, devices))
+    for card in cards_in(copies):
+        card.addressType, card.macAddress = "generated", None
+    return copies
+
+
 def detach_foreign_disks(vm: VsphereMachine) -> list[Any]:
     """Destroying a VM deletes every disk that is attached to it, whoever's it is."""
     return [

@@ -14,7 +14,7 @@ from reconciler.providers.vm.spec import Nic
 from reconciler.providers.vm.vsphere import machine
 from reconciler.providers.vm.vsphere.collector import Record, read_one
 from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
-from reconciler.providers.vm.vsphere.hardware import config_spec, options
+from reconciler.providers.vm.vsphere.hardware import config_spec, options, without_macs
 from reconciler.providers.vm.vsphere.machine import VsphereMachine
 from reconciler.providers.vm.vsphere.session import Session
 from reconciler.providers.vm.vsphere.survey import Listing, Survey
@@ -134,7 +134,7 @@ class Lookup:
     async def _first_config(
         self, put: Put, spec: VsphereVirtualMachine, source: VsphereMachine, template: str
     ) -> Any:
-        source = replace(source, id=put.key, cloud_init="")
+        source = replace(source, id=put.key, cloud_init="", devices=without_macs(source.devices))
         config = await self._config(spec, source, list(source.differences(spec)))
         config.instanceUuid = put.key
         ours = {machine.MARK: machine.mark_text(put.mark, put.key), machine.TEMPLATE: template}

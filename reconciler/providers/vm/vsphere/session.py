@@ -7,7 +7,7 @@ reading an attribute of one can never make a hidden request.
 
 import re
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Any
 
@@ -42,6 +42,15 @@ class Fault(BackendError):
         return isinstance(fault, vmodl.fault.ManagedObjectNotFound) and fault.obj == ref
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class _Call:
+    ref: Any
+    method: str
+    arguments: dict[str, Any]
+    wait: float = 0
+    writes: bool = False
+
+
 class _Encoder:
     """Stands where pyVmomi expects a connection, and hands the request back instead."""
 
@@ -53,8 +62,8 @@ class _Encoder:
     def InvokeMethod(self, ref: Any, info: Any, arguments: Any) -> tuple[Any, bytes]:
         return info, self._soap.SerializeRequest(ref, info, arguments)
 
-    def encode(self, ref: Any, method: str, arguments: dict[str, Any]) -> Any:
-        return getattr(type(ref)(ref._moId, self), method)(**arguments)
+    def encode(self, call: _Call) -> Any:
+        return getattr(type(call.ref)(call.ref._moId, self), call.method)(**call.arguments)
 
 
 class Session:
@@ -78,32 +87,24 @@ class Session:
     async def call(self, ref: Any, method: str, *, wait: float = 0, **arguments: Any) -> Any:
         """A request that changes no VM. It gets `wait` seconds on top of the timeout."""
         try:
-            return await self._authenticated(ref, method, arguments, wait=wait)
+            return await self._authenticated(_Call(ref, method, arguments, wait=wait))
         except BackendError as error:
             error.sent = False
             raise
 
     async def change(self, ref: Any, method: str, **arguments: Any) -> Any:
-        return await self._authenticated(ref, method, arguments, writes=True)
+        return await self._authenticated(_Call(ref, method, arguments, writes=True))
 
-    async def _authenticated(
-        self,
-        ref: Any,
-        method: str,
-        arguments: dict[str, Any],
-        *,
-        wait: float = 0,
-        writes: bool = False,
-    ) -> Any:
+    async def _authenticated(self, call: _Call) -> Any:
         await self.content()
         ended = self.logins
         try:
-            return await self._exchange(ref, method, arguments, wait, writes)
+            return await self._exchange(call)
         except Fault as error:
             if not isinstance(error.fault, vim.fault.NotAuthenticated):
                 raise
         await self.log_in(ended)
-        return await self._exchange(ref, method, arguments, wait, writes)
+        return await self._exchange(call)
 
     async def log_in(self, ended: int) -> None:
         """Replace the login numbered `ended`, unless another task already has."""
@@ -117,10 +118,10 @@ class Session:
             }
             try:
                 root = vim.ServiceInstance("ServiceInstance")
-                content = await self._exchange(root, "RetrieveServiceContent", {})
+                content = await self._exchange(_Call(root, "RetrieveServiceContent", {}))
                 if (api := f"vim25/{content.about.apiVersion}") in VmomiSupport.versionMap:
                     self._encoder = _Encoder(api)
-                await self._exchange(content.sessionManager, "Login", credentials)
+                await self._exchange(_Call(content.sessionManager, "Login", credentials))
             except BackendError as error:
                 error.sent = False
                 raise
@@ -130,22 +131,15 @@ class Session:
     async def discard(self, ref: Any, method: str) -> None:
         """Tidy up after ourselves, also when cancelled. The end of the login does it otherwise."""
         with anyio.move_on_after(1, shield=True), suppress(BackendError):
-            await self._exchange(ref, method, {})
+            await self._exchange(_Call(ref, method, {}))
 
     async def aclose(self) -> None:
         if self._content is not None:
             await self.discard(self._content.sessionManager, "Logout")
         await self._client.aclose()
 
-    async def _exchange(
-        self,
-        ref: Any,
-        method: str,
-        arguments: dict[str, Any],
-        wait: float = 0,
-        writes: bool = False,
-    ) -> Any:
-        info, body = self._encoder.encode(ref, method, arguments)
+    async def _exchange(self, call: _Call) -> Any:
+        info, body = self._encoder.encode(call)
         headers = {
             "Content-Type": "text/xml; charset=utf-8",
             "SOAPAction": f'"urn:{self._encoder.api}"',
@@ -153,9 +147,9 @@ class Session:
         request = self._client.build_request(
             "POST", self._config.url, content=body, headers=headers
         )
-        if writes:
+        if call.writes:
             self._context.before_write()
-        context = replace(self._context, timeout=self._context.timeout + wait)
+        context = replace(self._context, timeout=self._context.timeout + call.wait)
         response = await send(self._client, request, context)
         return await anyio.to_thread.run_sync(_decode, response, info, abandon_on_cancel=True)
 
