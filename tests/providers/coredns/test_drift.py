@@ -19,7 +19,9 @@ RECORDS = {
 
 
 def services(etcd):
-    return {key: json.loads(text) for key, text in etcd.items().items()}
+    """All that is stored, whatever numbers the leaves have."""
+    items = etcd.items().items()
+    return sorted((key.split("+")[0], sorted(json.loads(text).items())) for key, text in items)
 
 
 def edited(text, **fields):
@@ -44,8 +46,9 @@ DAMAGE = {
 def test_any_key_of_ours_that_is_overwritten_or_deleted_is_put_right(blue, etcd, specs):
     blue.apply(*specs)
     sound = services(etcd)
-    for key, text in etcd.items().items():
+    for at in range(len(sound)):
         for damage, spoil in [*DAMAGE.items(), ("deleted", None)]:
+            key, text = list(etcd.items().items())[at]
             if spoil and spoil(text) == edited(text):
                 continue
             etcd.put(key, spoil(text)) if spoil else etcd.delete(key)
@@ -61,10 +64,10 @@ def test_any_key_of_ours_that_is_overwritten_or_deleted_is_put_right(blue, etcd,
 def test_junk_in_the_leaf_of_a_shared_text_is_repaired_though_its_mirror_is_sound(blue, etcd):
     text = record("web", "TXT", "hello", shared=True)
     blue.apply(text)
-    sound = etcd.items()
+    sound = services(etcd)
     etcd.put(f"{ROOT}/web/+TXT-1", "oops")
     blue.apply(text)
-    assert etcd.items() == sound
+    assert services(etcd) == sound
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,13 @@ def test_someone_elses_text_in_the_bare_key_stays(blue, etcd):
     assert etcd.items() == theirs
 
 
+def test_a_shared_value_is_not_taken_for_the_one_that_it_follows(blue):
+    old = shared("10.0.0.1")
+    blue.apply(old)
+    blue.apply(shared("10.0.0.2"), replacing=[old])
+    assert blue.see(old) == Absent()
+
+
 def test_a_set_held_whole_is_theirs_for_a_shared_value_too(blue, green):
     green.apply(record("web", "A", "10.0.0.1"))
     assert blue.see(shared("10.0.0.1")).mark == Mark("green")

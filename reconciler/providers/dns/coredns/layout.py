@@ -42,9 +42,7 @@ class Layout:
         self._taken = {stored.key for stored in site.keys}
 
     def remove(self, entry: Entry[Keys]) -> None:
-        for stored in entry.ref or ():
-            self._writes[stored.key] = None
-            self._taken.discard(stored.key)
+        self._writes.update(dict.fromkeys(stored.key for stored in entry.ref or ()))
 
     def mark(self, entry: Entry[Keys]) -> None:
         for stored in entry.ref or ():
@@ -71,9 +69,9 @@ class Layout:
         )
         # The value that has the mirror keeps it, so that an old CoreDNS keeps its answer.
         ours = sorted(entries, key=lambda entry: not has_bare(entry))
-        held = {stored.key for entry in ours for stored in entry.ref or ()}
-        self._writes.update(dict.fromkeys(sorted(held)))
-        vacant = self._bare in held or self._bare not in self._taken
+        for entry in ours:
+            self.remove(entry)
+        vacant = self._writes.get(self._bare, "") is None or self._bare not in self._taken
         for entry in ours:
             service = self._service(entry)
             mirrored = vacant and entry.type in MIRRORED_TYPES
@@ -111,6 +109,7 @@ class Layout:
         home = self._keyspace.home(self._site.name, entry.type)
         if entry.ref and entry.ref[0].key.rpartition("/")[0] + "/" == home:
             return entry.ref[0].key
+        # Not even a key that this write deletes: the new value would inherit the old one's id.
         keys = (f"{home}+{entry.type}-{number}" for number in count(1))
         self._taken.add(key := next(key for key in keys if key not in self._taken))
         return key

@@ -42,7 +42,7 @@ class Reader:
         self._assembled: dict[str, tuple[list[Stored], tuple[Entry[Keys], ...]]] = {}
         self._listed = False
         # Leaves that other tools named, as the last listing and the watch have shown them.
-        self._foreign_leaves: dict[str, set[str]] = {}
+        self._foreign_leaves: dict[str, frozenset[str]] = {}
 
     async def read(self, names: Collection[str] | None) -> Listing:
         if names is not None and len(names) <= max(1000, len(self._decoded) / _LOOKUP_COST):
@@ -87,6 +87,8 @@ class Reader:
         decoded: dict[str, Stored] = {}
         by_name: dict[str, list[Stored]] = {}
         foreign: list[Stored] = []
+        # What the watch adds from now on may be newer than this listing.
+        earlier = self._foreign_leaves.copy()
 
         async def take(pairs: list[Json]) -> None:
             async for chunk in in_slices(pairs):
@@ -105,6 +107,9 @@ class Reader:
                     known = keys, entries_of(keys, self._context.owner)
                 assembled[name], listing[name] = known, known[1]
         self._decoded, self._assembled, self._listed = decoded, assembled, True
+        async for leaves in in_slices(earlier.items()):
+            for name, known_keys in leaves:
+                self._forget(name, known_keys.difference(s.key for s in by_name.get(name, ())))
         async for chunk in in_slices(foreign):
             for stored in chunk:
                 self._warn_of_harm(stored)
@@ -118,9 +123,11 @@ class Reader:
         replies = await self._etcd.peek(spans + leaves)
         pairs = {pair["key"]: pair for reply in replies for pair in reply.get("kvs", ())}
         keys = sorted(map(self._decode, pairs.values()), key=lambda stored: stored.key)
-        gone = {leaf.start for leaf in leaves} - {stored.key for stored in keys}
-        self._foreign_leaves.get(name, set()).difference_update(gone)
         return self._site(name, spans, keys, crowded=True)
+
+    def _forget(self, name: str, gone: frozenset[str]) -> None:
+        if gone and (left := self._foreign_leaves.pop(name, frozenset()) - gone):
+            self._foreign_leaves[name] = left
 
     def _site(
         self, name: str, spans: list[Span], found: list[Stored], crowded: bool = False
@@ -142,7 +149,8 @@ class Reader:
         ):
             stored = self._decoded[pair["key"]] = self._keyspace.decode(pair)
             if stored.role is Role.LEAF and not stored.our_leaf:
-                self._foreign_leaves.setdefault(stored.name, set()).add(stored.key)
+                known = self._foreign_leaves.get(stored.name, frozenset())
+                self._foreign_leaves[stored.name] = known | {stored.key}
         return stored
 
     def _warn_of_harm(self, stored: Stored) -> None:
