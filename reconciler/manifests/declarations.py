@@ -145,8 +145,7 @@ def _but_for(references: Sequence[Reference], check: Callable[[], Result]) -> Re
         faults = [
             (path, message)
             for path, message in error.faults
-            if (message.startswith("unknown field")
-            and path in paths)
+            if (message.startswith("unknown field") and path in paths)
             or not any(path[: len(unknown)] == unknown for unknown in paths)
         ]
         if faults:

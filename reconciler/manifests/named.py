@@ -12,7 +12,7 @@ class NamedPaths:
         for path in named:
             if "\0" not in str(path):
                 matches = glob.glob(str(path), recursive=True)  # noqa: PTH207 - it is absolute
-                self._paths.update(map(_normal, (path, *matches)))
+                self._paths.update(map(_normal, (str(path), *matches)))
 
     def cover(self, path: Path) -> bool:
         path = _normal(path)

@@ -39,10 +39,8 @@ class Unresolved:
     message: str
     lifecycle: Lifecycle
     parent: Address = ""
-    aliases: tuple[Address, ...] = ()
     place: tuple[str, Key] | None = None
     """The scope's name and the key, where they can be told all the same."""
-    awaits: tuple[Address, ...] = ()
 
 
 Resource: TypeAlias = Declared | Unresolved

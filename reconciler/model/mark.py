@@ -1,5 +1,6 @@
 """The ownership mark that travels with every object, and from which state can be rebuilt."""
 
+import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -35,6 +36,10 @@ class Mark:
     def erase(text: str) -> str:
         """`text` without its mark."""
         return _MARK.sub("", text).strip()
+
+
+def new_owner() -> str:
+    return f"r-{os.urandom(5).hex()}"
 
 
 def tag_of(address: Address) -> str:

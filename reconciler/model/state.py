@@ -111,8 +111,8 @@ class Entry:
     message: str = ""
     diff: tuple[Difference, ...] = ()
     outputs: Mapping[str, Any] = field(default_factory=dict)
-    hold: str = ""
-    """What an approval of the held action has to be."""
+    token: str = ""
+    """Set when the action destroys or disrupts. Approval and consent are given to this."""
     was_synced: bool = False
     """For Unknown: it was Synced when last seen."""
     since: float = field(default=0, compare=False)
@@ -190,12 +190,29 @@ class Edits:
         changed = self.scopes or self.rows or self.entries or self.backends or self.events
         return bool(changed) or self.pauses is not None
 
+    def extend(self, later: "Edits") -> "Edits":
+        self.scopes |= later.scopes
+        self.rows |= later.rows
+        self.entries |= later.entries
+        self.backends |= later.backends
+        self.pauses = self.pauses if later.pauses is None else later.pauses
+        self.events += later.events
+        return self
+
     def then(self, later: "Edits") -> "Edits":
-        return Edits(
-            self.scopes | later.scopes,
-            self.rows | later.rows,
-            self.entries | later.entries,
-            self.backends | later.backends,
-            self.pauses if later.pauses is None else later.pauses,
-            self.events + later.events,
-        )
+        return Edits().extend(self).extend(later)
+
+    def apply_to(self, state: State) -> None:
+        _apply(self.scopes, state.scopes)
+        _apply(self.rows, state.rows)
+        _apply(self.entries, state.entries)
+        _apply(self.backends, state.backends)
+        state.pauses = state.pauses if self.pauses is None else self.pauses
+
+
+def _apply(changes: Mapping[Any, Any], records: dict[Any, Any]) -> None:
+    for key, record in changes.items():
+        if record is None:
+            records.pop(key, None)
+        else:
+            records[key] = record

@@ -22,3 +22,7 @@ class Action(StrEnum):
     DELETE = "delete"
     ADOPT = "adopt"
     RELEASE = "release"
+
+    @property
+    def past(self) -> str:
+        return self.removesuffix("e") + "ed"

@@ -5,14 +5,14 @@ from functools import lru_cache
 from typing import Any
 
 from reconciler.model.assessment import Difference, Equal, Invalid, Replace, Update
-from reconciler.model.change import Delete, Put, Step
+from reconciler.model.change import Delete, Put
 from reconciler.model.desired import Declared
 from reconciler.model.digest import digest
 from reconciler.model.mark import Mark, tag_of
 from reconciler.model.observation import Absent, Present, Unknown
 from reconciler.model.state import Entry, Ref, Row
 from reconciler.model.status import Action, Status
-from reconciler.planning.entries import destruction, polled, status_of
+from reconciler.planning.entries import OBSERVED_ONLY, destruction, polled, status_of
 from reconciler.planning.masking import mask_diff, public_outputs
 from reconciler.planning.ownership import after_observation, disowned, is_ours, verification
 from reconciler.planning.verdict import Pair, Sighting, Situation, Verdict
@@ -85,7 +85,8 @@ class Judgement:
         diff = assessment.diff if isinstance(assessment, Update) else ()
         diff = diff or tuple(Difference(k, None, v) for k, v in resource.target.fields.items())
         if resource.lifecycle.mode == "observe":
-            entry = self._entry(Status.DRIFTED, "Missing", "it does not exist", diff=diff)
+            message = "it does not exist, and lifecycle.mode is observe"
+            entry = self._entry(Status.DRIFTED, OBSERVED_ONLY, message, diff=diff)
             return Verdict(self.sighting, row, entry)
         if isinstance(assessment, Invalid):
             entry = self._entry(Status.FAILED, assessment.reason, assessment.message)
@@ -96,8 +97,11 @@ class Judgement:
             cause = (Status.DRIFTED, "Missing", "deleted outside reconciler", Action.CREATE)
         else:
             cause = (Status.PENDING, "New", "it does not exist yet", Action.CREATE)
+        entry = self._entry(*cause, diff)
+        if isinstance(assessment, Replace) and row and row.generated:
+            return self._create_anew(entry, row)
         put = self._put(None)
-        return self._write(self._entry(*cause, diff), row, put, put)
+        return self._write(entry, row, put)
 
     def _present(self, live: Present) -> Verdict:
         ours = is_ours(live, self.row, self.at.policy.owner)
@@ -125,7 +129,7 @@ class Judgement:
                 entry = self._entry(Status.SYNCED)
             case _:
                 message = "it differs, and lifecycle.mode is observe"
-                entry = self._entry(Status.DRIFTED, "Changed", message, diff=self._diff())
+                entry = self._entry(Status.DRIFTED, OBSERVED_ONLY, message, diff=self._diff())
         return Verdict(self.sighting, row, entry)
 
     def _conflict(self, live: Present) -> tuple[str, str] | None:
@@ -172,10 +176,10 @@ class Judgement:
             return self._replace(live, row, put, assessment)
         entry = self._entry(*self._cause_of_update(live, ours), self._diff())
         if not disruption:
-            return self._write(entry, row, put, put)
+            return self._write(entry, row, put)
         assert row is not None
         token = digest("disrupt", destruction(row, live, self.resource.digest))
-        return self._write(replace(entry, message=disruption), row, put, put, token=token)
+        return self._write(replace(entry, message=disruption, token=token), row, put)
 
     def _cause_of_update(self, live: Present, ours: bool) -> tuple[Status, str, str, Action]:
         if not ours and live.mark:
@@ -199,16 +203,18 @@ class Judgement:
             entry = self._entry(Status.CONFLICT, "Unmanaged", message, diff=assessment.diff)
             return Verdict(self.sighting, disowned(self.row), entry)
         entry = self._entry(Status.DRIFTED, "Immutable", cause, Action.REPLACE, assessment.diff)
+        entry = replace(entry, token=token)
         if target.key is None and not (target.family and target.family == live.family):
-            key = self.at.around.fresh_key(self.resource, row.key)
-            create = Put(
-                key, target, replace(put.mark, adopted=False), None, put.ignore, target.memo
-            )
-            claim = self._row(None, key, adopted=False)
-            return Verdict(self.sighting, row, entry, (create,), claim, token)
+            return self._create_anew(entry, row)
         delete = Delete(row.key, live, row.memo)
         steps = (delete, replace(put, live=None)) if self.at.atomic else (delete,)
-        return Verdict(self.sighting, row, entry, steps, row, token)
+        return Verdict(self.sighting, row, entry, steps, row)
+
+    def _create_anew(self, entry: Entry, old: Row) -> Verdict:
+        """Under another generated id. The old row retires once the new object is Synced."""
+        key, put = self.at.around.fresh_key(self.resource, old.key), self._put(None)
+        put = replace(put, key=key, mark=replace(put.mark, adopted=False), memo=put.target.memo)
+        return Verdict(self.sighting, old, entry, (put,), self._row(None, key, adopted=False))
 
     def _synced(self, live: Present, put: Put) -> Verdict:
         resource = self.resource
@@ -228,15 +234,13 @@ class Judgement:
             return replace(polled(verdict, self.previous, self.at.now), hopeful=hopeful)
         return verdict
 
-    def _write(
-        self, entry: Entry, row: Row | None, put: Put, *steps: Step, token: str = ""
-    ) -> Verdict:
+    def _write(self, entry: Entry, row: Row | None, put: Put) -> Verdict:
         claim = row
         if claim is None or claim.adopted != put.mark.adopted:
-            claim = self._row(row, put.key, adopted=put.mark.adopted, pending=bool(token))
+            claim = self._row(row, put.key, adopted=put.mark.adopted, pending=bool(entry.token))
         if put.live and not put.live.markable:
             claim = replace(claim, ids=put.live.ids)
-        return Verdict(self.sighting, row, entry, steps, claim, token)
+        return Verdict(self.sighting, row, entry, (put,), claim)
 
     def _put(self, live: Present | None) -> Put:
         return put_for(self.pair, live, self.at.policy.owner, self.at.policy.take_over)

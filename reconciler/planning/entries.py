@@ -10,6 +10,7 @@ from reconciler.planning.verdict import Verdict
 
 BACKEND_CHANGED = "BackendChanged"
 DUPLICATE_SCOPE = "DuplicateScope"
+OBSERVED_ONLY = "ObserveOnly"
 WAITING = "WaitingForDependency"
 _STATUSES = {
     BACKEND_CHANGED: Status.HELD,

@@ -7,8 +7,10 @@ from typing import Any
 
 from reconciler.model.address import PART, Address, selects, whole_of
 from reconciler.model.clock import timestamp
+from reconciler.model.errors import UsageError
 from reconciler.model.state import BackendState, Entry, Row, Scope, State
 from reconciler.model.status import Action, Status
+from reconciler.planning.entries import OBSERVED_ONLY
 from reconciler.planning.undeclared import IN_DOUBT
 
 # Worst first.
@@ -23,12 +25,15 @@ SEVERITY = (
     Status.SYNCED,
 )
 REPLACED = "BackendReplaced"
+UNDECLARED = "BackendUndeclared"
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
     entries: Sequence[Entry]
     backends: Sequence[BackendState]
+    unfolded: Sequence[Entry]
+    """With each part of a resource on its own."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -50,10 +55,7 @@ class Report:
 
 
 def _unfinished(entry: Entry) -> bool:
-    only_observed = entry.status is Status.DRIFTED and entry.reason in ("Missing", "Changed")
-    if only_observed and entry.action is Action.NONE:
-        return False
-    return entry.status is not Status.SYNCED and entry.reason != IN_DOUBT
+    return entry.status is not Status.SYNCED and entry.reason not in (IN_DOUBT, OBSERVED_ONLY)
 
 
 def entries_of(state: State) -> list[Entry]:
@@ -71,16 +73,23 @@ def report(
 ) -> Report:
     chosen = [entry for entry in entries if selects(selectors, entry.address, entry.parent)]
     names = {entry.backend for entry in chosen} if selectors else backends.keys()
-    folded = _name_replacements(_fold_parts(chosen))
+    folded = _name_replacements(fold_parts(chosen))
     folded.sort(key=lambda entry: (entry.address, not entry.retired, entry.key or ""))
-    return Report(folded, [backends[name] for name in sorted(names) if name in backends])
+    return Report(folded, [backends[name] for name in sorted(names) if name in backends], chosen)
+
+
+def require_matches(entries: Sequence[Entry], selectors: Sequence[str]) -> None:
+    for selector in selectors:
+        if not any(selects([selector], entry.address, entry.parent) for entry in entries):
+            hint = "" if "/" in selector else f"; an address is Kind/name, so try '*/{selector}'"
+            raise UsageError(f"nothing matches {selector!r}{hint}")
 
 
 def _orphan(row: Row, scope: Scope) -> Entry:
     if scope.abandoned:
         reason, cause = REPLACED, f"backend {scope.backend} is another place now"
     else:
-        reason, cause = "BackendUndeclared", f"no Backend leads to {scope.locator} any more"
+        reason, cause = UNDECLARED, f"no Backend leads to {scope.locator} any more"
     return Entry(
         address=row.address,
         backend=scope.backend,
@@ -103,7 +112,7 @@ def merged_outputs(entries: Iterable[Entry]) -> dict[str, Any]:
     return outputs
 
 
-def _fold_parts(entries: Sequence[Entry]) -> list[Entry]:
+def fold_parts(entries: Sequence[Entry]) -> list[Entry]:
     split = {whole_of(entry.address) for entry in entries if PART in entry.address}
     if not split:
         return list(entries)

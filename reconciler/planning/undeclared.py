@@ -47,7 +47,7 @@ def judge_unresolved(sighting: Sighting, resource: Unresolved, at: Situation) ->
         outputs=previous.outputs if previous else {},
         was_synced=synced and resource.status is Status.UNKNOWN,
     )
-    return Verdict(sighting, row, entry, awaits=resource.awaits)
+    return Verdict(sighting, row, entry)
 
 
 def judge_undeclared(sighting: Sighting, row: Row, at: Situation) -> Verdict:
@@ -85,7 +85,9 @@ def deletion(sighting: Sighting, row: Row, live: Present, at: Situation) -> Verd
     cause = ("Superseded", f"{successor} is another object now") if successor else None
     reason, message = cause or ("Undeclared", "no longer declared")
     entry = _entry(row, at, "present", Status.DELETING, reason, message, Action.DELETE)
-    return Verdict(sighting, row, entry, (Delete(row.key, live, row.memo),), row, token)
+    return Verdict(
+        sighting, row, replace(entry, token=token), (Delete(row.key, live, row.memo),), row
+    )
 
 
 def _let_go(sighting: Sighting, row: Row, at: Situation) -> Verdict:

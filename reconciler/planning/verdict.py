@@ -119,12 +119,14 @@ class Verdict:
     steps: tuple[Step, ...] = ()
     claim: Row | None = None
     """The row that is stored, with an intent, before the steps are sent."""
-    token: str = ""
-    """Set when the action destroys or disrupts: the approval that it would need."""
     wake_at: float | None = None
     hopeful: bool = False
     """Something is under way that should end by itself."""
     awaits: tuple[Address, ...] = ()
+
+    @property
+    def token(self) -> str:
+        return self.entry.token if self.entry else ""
 
     def waiting(
         self,
@@ -135,10 +137,9 @@ class Verdict:
         wake_at: float | None = None,
         hopeful: bool = False,
         awaits: tuple[Address, ...] = (),
-        hold: str = "",
     ) -> "Verdict":
         """The same verdict, with its write put off."""
         assert self.entry is not None
         status = status or self.entry.status
-        entry = replace(self.entry, status=status, reason=reason, message=message, hold=hold)
+        entry = replace(self.entry, status=status, reason=reason, message=message)
         return replace(self, entry=entry, steps=(), wake_at=wake_at, hopeful=hopeful, awaits=awaits)

@@ -12,7 +12,6 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 from reconciler.model.clock import Clock
 from reconciler.model.errors import StoreError, UsageError
 
-DEFAULT_URL = "sqlite:///.reconciler/state.db"
 _USAGE = "--database should be postgresql://USER@HOST/NAME or sqlite:///PATH"
 _POSTGRES_OPTIONS = {
     "connect_timeout": 5,

@@ -5,6 +5,7 @@ from itertools import islice
 
 from sqlalchemy import Connection, delete, insert, select
 
+from reconciler.model.address import selects
 from reconciler.model.state import Event
 from reconciler.store.database import Database
 from reconciler.store.tables import history
@@ -37,6 +38,14 @@ def newest_first(connection: Connection, owner: str) -> Iterator[Event]:
     with connection.execute(query.order_by(c.id.desc())) as rows:
         for row in rows:
             yield Event(*row)
+
+
+def concerning(selectors: Sequence[str]) -> Callable[[Event], bool]:
+    """A pause is recorded under its glob, and concerns all that the glob covers."""
+    return lambda event: (
+        selects(selectors, event.address, event.parent)
+        or (not event.backend and any(selects([event.address], each) for each in selectors))
+    )
 
 
 def recent_events(

@@ -1,24 +1,21 @@
 """Which owner a command acts for, and the row that each owner's writers queue on."""
 
-import secrets
 from typing import Any
 
 from sqlalchemy import Connection, Row, Table, select, text
 
 from reconciler.model.errors import UsageError
+from reconciler.model.mark import new_owner
 from reconciler.store import tables
 from reconciler.store.database import Database
 
 _DEFAULT = "default_owner"
 
 
-def new_owner() -> str:
-    return f"r-{secrets.token_hex(5)}"
-
-
 def default_owner(connection: Connection) -> str | None:
     query = select(tables.settings.c.value).where(tables.settings.c.name == _DEFAULT)
-    return connection.scalar(query)
+    owner: str | None = connection.scalar(query)
+    return owner
 
 
 def set_default_owner(connection: Connection, owner: str) -> str:

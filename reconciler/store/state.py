@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -20,6 +19,13 @@ from reconciler.store.owners import lock_owner
 
 Record = TypeVar("Record")
 _IDS_PER_STATEMENT = 2000
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {
+    Scope: TypeAdapter(list[Scope]),
+    Row: TypeAdapter(list[Row]),
+    Entry: TypeAdapter(list[Entry]),
+    BackendState: TypeAdapter(list[BackendState]),
+    Pause: TypeAdapter(list[Pause]),
+}
 
 
 class OutdatedStateError(Exception):
@@ -85,14 +91,9 @@ def apply_edits(connection: Connection, owner: str, edits: Edits) -> None:
     _write(connection, owner, edits, _encode(owner, edits))
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(list[kind])
-
-
 def _decode(kind: type[Record], text: str, table: Table) -> list[Record]:
     try:
-        records: list[Record] = _adapter(kind).validate_json(text)
+        records: list[Record] = _ADAPTERS[kind].validate_json(text)
     except ValidationError as error:
         cause = error.errors()[0]["msg"]
         raise StoreError(
@@ -102,7 +103,7 @@ def _decode(kind: type[Record], text: str, table: Table) -> list[Record]:
 
 
 def _json(kind: type[Record], records: Sequence[Record]) -> str:
-    return _adapter(kind).dump_json(records, exclude_defaults=True).decode()
+    return _ADAPTERS[kind].dump_json(records, exclude_defaults=True).decode()
 
 
 def _encode(owner: str, edits: Edits) -> dict[Table, list[dict[str, Any]]]:

@@ -71,7 +71,7 @@ def _export_owner(connection: Connection, owner: str) -> OwnerExport:
     )
 
 
-def parse_export(data: bytes, file: str) -> Export:
+def parse_export(data: bytes, file: str, only: str | None = None) -> Export:
     """Checks all that can be checked before a database is opened."""
     if len(data) > MAX_EXPORT_BYTES:
         raise UsageError(f"{file} is larger than the limit of 1 GiB")
@@ -95,7 +95,14 @@ def parse_export(data: bytes, file: str) -> Export:
         raise UsageError(f"{file} is damaged at {where}: {first['msg']}") from None
     if fault := _inconsistency(export):
         raise UsageError(f"{file} is damaged: {fault}")
-    return export
+    if only is None:
+        return export
+    chosen = [each for each in export.owners if each.owner == only]
+    if not chosen:
+        names = ", ".join(each.owner for each in export.owners)
+        raise UsageError(f"{file} holds nothing of owner {only}; it has: {names}")
+    default = only if export.default_owner == only else None
+    return export.model_copy(update={"owners": chosen, "default_owner": default})
 
 
 def _inconsistency(export: Export) -> str | None:

@@ -1,0 +1,46 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import gc
+from typing import Annotated
+
+import typer
+
+from reconciler import __version__
+from reconciler.cli import authoring, converging, inspecting, operating, running, storing
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (running, converging, authoring, inspecting, operating, storing):
+    app.add_typer(module.commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"reconciler {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _reconciler(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Keep DNS records, Kubernetes objects and virtual machines equal to manifests."""
+
+
+def main() -> None:
+    # State is many small objects that live long and form no cycles. Scanning them for garbage
+    # at Python's usual pace would take more time than all the work on them.
+    gc.set_threshold(200_000, 20, 100)
+    try:
+        app(prog_name="reconciler")
+    finally:
+        gc.freeze()

@@ -1,0 +1,76 @@
+"""Commands for writing manifests: `validate`, `schema` and `discover`."""
+
+import json
+import sys
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import options, terminal
+from reconciler.cli.opening import load_manifests
+from reconciler.cli.options import Format
+
+commands = typer.Typer()
+
+
+@commands.command()
+def validate(
+    manifests: options.Manifests,
+    output: options.Output = Format.TEXT,
+    database: options.UnusedDatabase = "",
+    owner: options.UnusedOwner = "",
+) -> None:
+    """Check manifests. Needs no backend, database or secret."""
+    with terminal.reporting_errors(output):
+        revision = load_manifests(manifests)
+    for name in sorted(revision.blank):
+        terminal.note(f"note: {name} is empty; whatever it held before is left alone")
+    if output is Format.JSON:
+        resources = [
+            {"address": a, "backend": m.backend.name} for a, m in revision.resources.items()
+        ]
+        backends = [{"name": name} for name in revision.backends]
+        terminal.print_json({"resources": resources, "backends": backends, "errors": []})
+    else:
+        terminal.say(
+            f"Valid. Resources: {len(revision.resources)}. Backends: {len(revision.backends)}."
+        )
+
+
+@commands.command()
+def discover(
+    manifests: options.Manifests,
+    backend: Annotated[str, typer.Argument(help="The name of a Backend in the manifests.")],
+    selectors: options.Selectors = None,
+    output: options.Output = Format.TEXT,
+    database: options.UnusedDatabase = "",
+    owner: options.UnusedOwner = "",
+) -> None:
+    """Print manifests for what exists in a backend and is unmanaged."""
+    import anyio
+
+    from reconciler.engine import discovering
+
+    with terminal.reporting_errors():
+        found = anyio.run(discovering.discover, load_manifests(manifests), backend, selectors or ())
+    if output is Format.JSON:
+        terminal.print_json(found.documents)
+    elif found.documents:
+        from reconciler.documents.writer import write_documents
+
+        sys.stdout.write(write_documents(found.documents))
+    for gap in found.gaps:
+        terminal.note(f"error: backend {backend} could not be listed whole: {gap}")
+    for warning in found.warnings:
+        terminal.note(f"note: {warning}")
+    if not (found.documents or found.gaps):
+        terminal.note(f"Nothing unmanaged {'matches' if selectors else 'is'} in backend {backend}.")
+    raise typer.Exit(4 if found.gaps else 0)
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of manifests, for editors."""
+    from reconciler.manifests.schema import json_schema
+
+    typer.echo(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,171 @@
+"""`plan`, `apply` and `destroy`."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from reconciler.cli import options, terminal
+from reconciler.cli.opening import load_manifests
+from reconciler.cli.options import DEFAULT_DATABASE, Format
+from reconciler.model.mark import new_owner
+from reconciler.model.status import Action, Status
+
+if TYPE_CHECKING:
+    from reconciler.engine.oneshot import Job
+    from reconciler.planning.report import Report
+    from reconciler.store.database import Database
+
+commands = typer.Typer()
+
+Timeout = Annotated[float, options.duration_option("--timeout", "Give up after this long.")]
+
+
+@commands.command()
+def plan(
+    manifests: options.Manifests,
+    selectors: options.Selectors = None,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    allow_mass_delete: options.AllowMassDelete = False,
+    take_over: options.TakeOver = None,
+    output: options.Output = Format.TEXT,
+) -> None:
+    """Show what apply would do, and change nothing."""
+    with terminal.reporting_errors(output):
+        revision = load_manifests(manifests)
+        from reconciler.engine.oneshot import Job
+        from reconciler.planning.report import require_matches
+        from reconciler.planning.verdict import Policy
+        from reconciler.store import owners, schema
+        from reconciler.store.database import Database
+
+        with closing(Database(database)) as opened:
+            stored = opened if schema.exists(opened) else None
+            owner = owner or (owners.owner_for_planning(stored) if stored else new_owner())
+            policy = Policy(owner, 0, None, allow_mass_delete, take_over, selectors or ())
+            report = _preview(Job(revision, policy), stored)
+        require_matches(report.entries, policy.selectors)
+        _finish(report, output, report.exit_code(preview=True), preview=True)
+
+
+@commands.command()
+def apply(
+    manifests: options.Manifests,
+    selectors: options.Selectors = None,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    yes: options.Yes = False,
+    allow_mass_delete: options.AllowMassDelete = False,
+    take_over: options.TakeOver = None,
+    timeout: Timeout = "5m",  # type: ignore[assignment]
+    output: options.Output = Format.TEXT,
+) -> None:
+    """Converge once. Asks before it deletes or replaces."""
+    with terminal.reporting_errors(output):
+        revision = load_manifests(manifests)
+        from reconciler.engine.oneshot import Job
+        from reconciler.planning.verdict import Policy
+        from reconciler.store.database import Database
+
+        with closing(Database(database)) as opened:
+            owner = _prepare(opened, owner)
+            policy = Policy(owner, 0, None, allow_mass_delete, take_over, selectors or ())
+            job = Job(revision, policy, timeout=timeout)
+            report = _apply(job if yes else _with_consent(job, opened), opened)
+        _finish(report, output, report.exit_code(preview=False), preview=False)
+
+
+@commands.command()
+def destroy(
+    manifests: options.Manifests,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    yes: options.Yes = False,
+    timeout: Timeout = "5m",  # type: ignore[assignment]
+    output: options.Output = Format.TEXT,
+) -> None:
+    """Delete what this owner created in the manifests' backends; release what it adopted."""
+    with terminal.reporting_errors(output):
+        revision = load_manifests(manifests)
+        from reconciler.engine.oneshot import Job
+        from reconciler.planning.undeclared import IN_DOUBT
+        from reconciler.planning.verdict import Policy
+        from reconciler.store.database import Database
+
+        with closing(Database(database)) as opened:
+            policy = Policy(_prepare(opened, owner), allow_mass_delete=True)
+            job = Job(revision, policy, destroy=True, timeout=timeout)
+            if not yes:
+                report = _preview(job, opened)
+                acts = any(entry.action is not Action.NONE for entry in report.entries)
+                if acts and not (terminal.can_ask() and _confirmed(report, "Destroy these?")):
+                    terminal.note("Nothing was destroyed. Pass --yes to go ahead.")
+                    _finish(report, output, 1, preview=True)
+                job = replace(job, policy=replace(policy, consent=_destructions(report)))
+            report = _apply(job, opened)
+        in_doubt = any(entry.reason == IN_DOUBT for entry in report.entries)
+        _finish(report, output, report.exit_code(preview=False) or int(in_doubt), preview=False)
+
+
+def _prepare(database: "Database", owner: str | None) -> str:
+    from reconciler.store import owners, schema
+
+    schema.migrate(database)
+    return owner or owners.owner_for_writing(database, new_owner())
+
+
+def _with_consent(job: "Job", database: "Database") -> "Job":
+    """Consent is to the very objects shown, so whatever comes up later is not covered by it."""
+    consent: frozenset[str] = frozenset()
+    if terminal.can_ask():
+        report = _preview(job, database)
+        asked = _destructions(report)
+        if asked and _confirmed(report, "Delete or replace these? If not, only the rest is done."):
+            consent = asked
+    return replace(job, policy=replace(job.policy, consent=consent))
+
+
+def _destructions(report: "Report") -> frozenset[str]:
+    return frozenset(e.token for e in report.unfolded if e.token and e.status is not Status.HELD)
+
+
+def _confirmed(report: "Report", question: str) -> bool:
+    from reconciler.cli import rendering
+
+    typer.echo(rendering.changes(report, preview=True), err=True)
+    return terminal.confirm(question)
+
+
+def _preview(job: "Job", database: "Database | None") -> "Report":
+    import anyio
+
+    from reconciler.cli.progress import progress
+    from reconciler.engine import oneshot
+    from reconciler.model.state import State
+    from reconciler.store.state import StateStore
+
+    state = StateStore(database, job.policy.owner).load()[0] if database else State()
+    with progress() as monitor:
+        return anyio.run(oneshot.preview, replace(job, monitor=monitor), state)
+
+
+def _apply(job: "Job", database: "Database") -> "Report":
+    import anyio
+
+    from reconciler.cli.progress import progress
+    from reconciler.engine import oneshot
+
+    with progress() as monitor:
+        return anyio.run(oneshot.apply, replace(job, monitor=monitor), database, terminal.note)
+
+
+def _finish(report: "Report", output: Format, code: int, *, preview: bool) -> NoReturn:
+    from reconciler.cli import rendering
+
+    if output is Format.JSON:
+        terminal.print_json(report.as_json())
+    else:
+        typer.echo(rendering.changes(report, preview=preview))
+    raise typer.Exit(code)

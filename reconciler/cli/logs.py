@@ -1,0 +1,37 @@
+"""The daemon's log, on stderr: for people on a terminal, else JSON. Secrets are scrubbed."""
+
+import logging
+import sys
+from typing import Any
+
+import structlog
+from structlog.typing import EventDict, FilteringBoundLogger, Processor
+
+from reconciler.model.secrets import Secrets
+
+
+def start_logging(secrets: Secrets) -> FilteringBoundLogger:
+    def scrubbed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(scrubbed, value))
+        return secrets.scrub(value) if isinstance(value, str) else value
+
+    def scrub(_: object, __: str, event: EventDict) -> EventDict:
+        return {key: scrubbed(value) for key, value in event.items()}
+
+    steps: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+        scrub,
+    ]
+    renderer: Processor = structlog.processors.JSONRenderer()
+    if sys.stderr.isatty():
+        renderer = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+    structlog.configure([*steps, renderer], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))
+    logging.basicConfig(handlers=[handler], level=logging.ERROR)
+    logger: FilteringBoundLogger = structlog.get_logger()
+    return logger

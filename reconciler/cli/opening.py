@@ -1,0 +1,41 @@
+"""Opens the manifests and the database the way each kind of command needs them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reconciler.model.errors import StoreError
+
+if TYPE_CHECKING:
+    from reconciler.manifests.revision import Revision
+    from reconciler.store.database import Database
+    from reconciler.store.state import StateStore
+
+
+def load_manifests(paths: Sequence[Path]) -> "Revision":
+    from reconciler.manifests.loader import Loader
+
+    return Loader([str(path) for path in paths]).load()
+
+
+@contextmanager
+def existing_store(url: str, owner: str | None) -> Iterator["StateStore"]:
+    from reconciler.store import owners
+    from reconciler.store.state import StateStore
+
+    with existing_database(url) as database:
+        yield StateStore(database, owners.owner_for_reading(database, owner))
+
+
+@contextmanager
+def existing_database(url: str) -> Iterator["Database"]:
+    from reconciler.store import schema
+    from reconciler.store.database import Database
+
+    with closing(Database(url)) as database:
+        if not schema.exists(database):
+            raise StoreError(
+                f"there is no database at {database.name}; `reconciler apply` or `run` creates it"
+            )
+        yield database

@@ -1,0 +1,141 @@
+"""The operator's commands. They change the database only; a daemon acts on them at once."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import options, terminal
+from reconciler.cli.opening import existing_store
+from reconciler.cli.options import DEFAULT_DATABASE, Format
+from reconciler.model.clock import timestamp
+from reconciler.model.errors import ReconcilerError, UsageError
+
+commands = typer.Typer()
+backend_commands = typer.Typer(no_args_is_help=True, help="Decide about a backend.")
+commands.add_typer(backend_commands, name="backend")
+
+
+@commands.command()
+def approve(
+    selectors: options.RequiredSelectors,
+    yes: options.Yes = False,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    output: options.Output = Format.TEXT,
+) -> None:
+    """List the held actions, ask, and release exactly those."""
+    from reconciler.cli import rendering
+    from reconciler.engine import operations
+
+    with terminal.reporting_errors(output), existing_store(database, owner) as store:
+        held = operations.held(store.load()[0], selectors)
+        if not held:
+            raise UsageError("nothing that matches is held for approval; see: reconciler status")
+        lines = (line for entry in held for line in rendering.change(entry))
+        typer.echo("\n".join(lines), err=output is Format.JSON)
+        if not (yes or (terminal.can_ask() and terminal.confirm("Approve these?"))):
+            raise ReconcilerError("nothing was approved; pass --yes to approve these")
+        with store.editing() as (state, edits):
+            approved = [
+                entry.address for entry in operations.approve(state, edits, held, time.time())
+            ]
+        if changed := len(held) - len(approved):
+            raise ReconcilerError(f"{changed} of these changed meanwhile, and were not approved")
+    text = f"Approved: {len(approved)}. The daemon, or the next apply or destroy, goes ahead."
+    _done(output, text, approved=approved)
+
+
+@commands.command()
+def forget(
+    selectors: options.RequiredSelectors,
+    yes: options.Yes = False,
+    orphans: Annotated[
+        bool, typer.Option("--orphans", help="Only rows in places that no Backend leads to.")
+    ] = False,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    output: options.Output = Format.TEXT,
+) -> None:
+    """Drop resources from state, without touching a backend."""
+    from reconciler.engine import operations
+
+    with (
+        terminal.reporting_errors(output),
+        existing_store(database, owner) as store,
+        store.editing() as (state, edits),
+    ):
+        entries = operations.forgettable(state, selectors, orphans=orphans)
+        addresses = sorted({entry.address for entry in entries})
+        if not yes:
+            raise UsageError(f"pass --yes to forget {', '.join(addresses)}")
+        operations.forget(state, edits, entries, time.time())
+    _done(output, "\n".join(f"forgot {address}" for address in addresses), forgotten=addresses)
+
+
+@commands.command()
+def pause(
+    seconds: Annotated[float, options.duration_option("--for", "How long, such as 1h.")],
+    selectors: options.Selectors = None,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    output: options.Output = Format.TEXT,
+) -> None:
+    """Stop writes for a while. Observation goes on."""
+    from reconciler.engine import operations
+
+    with (
+        terminal.reporting_errors(output),
+        existing_store(database, owner) as store,
+        store.editing() as (state, edits),
+    ):
+        until = timestamp(
+            operations.pause(state, edits, selectors or (), seconds, time.time()).until
+        )
+    _done(output, f"Paused until {until}.", until=until)
+
+
+@commands.command()
+def resume(
+    selectors: options.Selectors = None,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    output: options.Output = Format.TEXT,
+) -> None:
+    """End a pause."""
+    from reconciler.engine import operations
+
+    with (
+        terminal.reporting_errors(output),
+        existing_store(database, owner) as store,
+        store.editing() as (state, edits),
+    ):
+        resumed = operations.resume(state, edits, selectors or (), time.time())
+    _done(output, "Resumed." if resumed else "Nothing was paused.", resumed=resumed)
+
+
+@backend_commands.command()
+def accept(
+    name: Annotated[str, typer.Argument(help="The Backend's name.")],
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    output: options.Output = Format.TEXT,
+) -> None:
+    """Trust a backend's new identity, and fill it."""
+    from reconciler.engine import operations
+
+    with (
+        terminal.reporting_errors(output),
+        existing_store(database, owner) as store,
+        store.editing() as (state, edits),
+    ):
+        recorded = operations.accept(state, edits, name, time.time())
+    what = "its new identity" if recorded else "whatever identity the next pass finds"
+    _done(output, f"Backend {name}: accepted {what}.", accepted=name)
+
+
+def _done(output: Format, text: str, **fields: object) -> None:
+    if output is Format.JSON:
+        terminal.print_json(fields)
+    else:
+        terminal.say(text)

@@ -1,0 +1,89 @@
+"""The options that commands share."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reconciler.model.duration import parse_duration
+from reconciler.model.mark import OWNER_PATTERN
+
+DEFAULT_DATABASE = "sqlite:///.reconciler/state.db"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _owner(text: str) -> str:
+    if not re.fullmatch(OWNER_PATTERN, text):
+        raise typer.BadParameter("an owner is 1 to 32 of a-z, 0-9 and -")
+    return text
+
+
+def duration_option(name: str, text: str, *, zero: bool = False) -> Any:
+    def parse(written: str) -> float:
+        try:
+            seconds = parse_duration(written)
+        except ValueError as error:
+            raise typer.BadParameter(str(error)) from None
+        if not (seconds or zero):
+            raise typer.BadParameter("it must be more than zero")
+        return seconds
+
+    variable = "RECONCILER_" + name.removeprefix("--").replace("-", "_").upper()
+    return typer.Option(name, envvar=variable, parser=parse, metavar="DURATION", help=text)
+
+
+Manifests = Annotated[
+    list[Path],
+    typer.Option(
+        "-f",
+        "--manifests",
+        envvar="RECONCILER_MANIFESTS",
+        readable=False,
+        help="A file or directory, or - for stdin. Repeatable. Together, the whole desired state.",
+    ),
+]
+DatabaseUrl = Annotated[
+    str,
+    typer.Option(
+        "--database",
+        envvar="RECONCILER_DATABASE",
+        metavar="URL",
+        help="postgresql://… or sqlite:///…",
+    ),
+]
+Owner = Annotated[
+    str | None,
+    typer.Option(
+        "--owner",
+        envvar="RECONCILER_OWNER",
+        parser=_owner,
+        metavar="ID",
+        help="Names this installation. By default, one that is kept in the database.",
+    ),
+]
+TakeOver = Annotated[
+    str | None,
+    typer.Option(
+        "--take-over", parser=_owner, metavar="OWNER", help="Take declared objects from this owner."
+    ),
+]
+Output = Annotated[
+    Format, typer.Option("-o", "--output", envvar="RECONCILER_OUTPUT", help="How to print results.")
+]
+Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")]
+AllowMassDelete = Annotated[
+    bool, typer.Option("--allow-mass-delete", help="Allow destroying a large share of a backend.")
+]
+_SELECTOR_HELP = "Addresses or globs, such as 'DnsRecord/web-*'."
+Selectors = Annotated[list[str] | None, typer.Argument(metavar="[SEL]...", help=_SELECTOR_HELP)]
+RequiredSelectors = Annotated[list[str], typer.Argument(metavar="SEL...", help=_SELECTOR_HELP)]
+
+# For commands that need no state, so that a script can pass the same options to all.
+UnusedDatabase = Annotated[str, typer.Option("--database", hidden=True)]
+UnusedOwner = Annotated[str, typer.Option("--owner", hidden=True)]

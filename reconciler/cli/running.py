@@ -1,0 +1,89 @@
+"""`run`: wires the daemon to its manifests, its database, its log and its port."""
+
+import signal
+import sys
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import options, terminal
+from reconciler.cli.options import DEFAULT_DATABASE
+from reconciler.model.clock import Clock
+from reconciler.model.secrets import Secrets
+
+commands = typer.Typer()
+
+Interval = Annotated[
+    float, options.duration_option("--interval", "How often each backend is read whole.")
+]
+Grace = Annotated[
+    float,
+    options.duration_option("--prune-grace", "How long a removed resource is kept.", zero=True),
+]
+Listen = Annotated[
+    str,
+    typer.Option(
+        envvar="RECONCILER_LISTEN", metavar="HOST:PORT", help="For metrics, probes and the page."
+    ),
+]
+Token = Annotated[
+    str | None,
+    typer.Option(
+        envvar="RECONCILER_HTTP_TOKEN",
+        help="Guards the page and the API. Beyond loopback they need it.",
+    ),
+]
+
+
+@commands.command()
+def run(
+    manifests: options.Manifests,
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    interval: Interval = "30s",  # type: ignore[assignment]
+    prune_grace: Grace = "60s",  # type: ignore[assignment]
+    listen: Listen = "127.0.0.1:9440",
+    http_token: Token = None,
+    take_over: options.TakeOver = None,
+) -> None:
+    """Keep everything equal to the manifests, until stopped."""
+    # Until the daemon takes the signal over, there is nothing to finish.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    import anyio
+
+    from reconciler.cli.logs import start_logging
+    from reconciler.engine.daemon import Daemon, Settings
+    from reconciler.engine.reloading import Reloader
+    from reconciler.engine.telemetry import Telemetry
+    from reconciler.manifests.loader import Loader
+    from reconciler.store.database import Database
+    from reconciler.web import server
+    from reconciler.web.app import create_app
+
+    async def serve_and_run() -> None:
+        async with anyio.create_task_group() as group:
+            group.start_soon(server.serve, app, listener)
+            await daemon.run()
+            group.cancel_scope.cancel()
+
+    secrets = Secrets()
+    secrets.add(http_token or "")
+    log = start_logging(secrets)
+    with (
+        terminal.reporting_errors(),
+        closing(Database(database)) as opened,
+        server.listen(listen) as listener,
+    ):
+        reloader = Reloader(Loader([str(path) for path in manifests]), Clock())
+        daemon = Daemon(
+            reloader, opened, Settings(owner, interval, prune_grace, take_over), secrets
+        )
+        daemon.monitor = telemetry = Telemetry(daemon)
+        app = create_app(
+            daemon, telemetry.registry, http_token, loopback=server.is_loopback(listener)
+        )
+        host, port = listener.getsockname()[:2]
+        log.info("started", listen=f"{host}:{port}", database=opened.name)
+        anyio.run(serve_and_run)
+    log.info("stopped")

@@ -1,0 +1,62 @@
+"""Commands on the database as a whole: `migrate`, `state export` and `state import`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import options, terminal
+from reconciler.cli.opening import existing_database
+from reconciler.cli.options import DEFAULT_DATABASE
+from reconciler.model.errors import UsageError
+
+commands = typer.Typer()
+state_commands = typer.Typer(no_args_is_help=True, help="Move state between databases.")
+commands.add_typer(state_commands, name="state")
+
+
+@commands.command()
+def migrate(
+    database: options.DatabaseUrl = DEFAULT_DATABASE, owner: options.UnusedOwner = ""
+) -> None:
+    """Create the database, or bring it up to this release."""
+    from reconciler.store import schema
+    from reconciler.store.database import Database
+
+    with terminal.reporting_errors(), closing(Database(database)) as opened:
+        did = "was migrated" if schema.migrate(opened) else "is up to date"
+        terminal.say(f"Database {opened.name} {did}.")
+
+
+@state_commands.command()
+def export(database: options.DatabaseUrl = DEFAULT_DATABASE, owner: options.Owner = None) -> None:
+    """Print the state as JSON: of one owner, or of all."""
+    from reconciler.store.transfer import export_state
+
+    with terminal.reporting_errors(), existing_database(database) as opened:
+        sys.stdout.buffer.write(export_state(opened, owner).encode() + b"\n")
+
+
+@state_commands.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(readable=False, help="An export, or - for stdin.")],
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+) -> None:
+    """Add an export to the database, whole or not at all."""
+    from reconciler.store import schema, transfer
+    from reconciler.store.database import Database
+
+    with terminal.reporting_errors(), closing(Database(database)) as opened:
+        try:
+            with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+                data = stream.read(transfer.MAX_EXPORT_BYTES + 1)
+        except OSError as error:
+            raise UsageError(f"{file} cannot be read: {error.strerror}") from None
+        export = transfer.parse_export(data, str(file), owner)
+        schema.migrate(opened)
+        added = transfer.import_state(opened, export, str(file))
+    names = ", ".join(each.owner for each in export.owners) or "none"
+    terminal.say(f"Imported. New rows: {added}. Owners: {names}.")

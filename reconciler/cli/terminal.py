@@ -1,0 +1,63 @@
+"""Results to stdout; questions, progress and errors to stderr."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from reconciler.cli.options import Format
+from reconciler.model.errors import ManifestError, ReconcilerError
+
+_MOST_PROBLEMS = 200
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def styled(text: str, colour: str | None = None, *, bold: bool = False) -> str:
+    """Also makes text from manifests and backends harmless to a terminal."""
+    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    plain = not (colour or bold) or os.environ.get("NO_COLOR")
+    return text if plain else typer.style(text, fg=colour, bold=bold or None)
+
+
+def say(text: str) -> None:
+    typer.echo(styled(text))
+
+
+def note(text: str) -> None:
+    typer.echo(styled(text), err=True)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(json.dumps(value, indent=2 if sys.stdout.isatty() else None) + "\n")
+
+
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def confirm(question: str) -> bool:
+    return typer.confirm(question, default=False, err=True)
+
+
+@contextmanager
+def reporting_errors(output: Format = Format.TEXT) -> Iterator[None]:
+    try:
+        yield
+    except (ReconcilerError, ExceptionGroup) as raised:
+        error: Exception = raised
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if not isinstance(error, ReconcilerError):
+            raise
+        lines = list(map(str, error.problems)) if isinstance(error, ManifestError) else [str(error)]
+        for line in lines[:_MOST_PROBLEMS]:
+            typer.echo(f"{styled('error:', 'red', bold=True)} {styled(line)}", err=True)
+        if len(lines) > _MOST_PROBLEMS:
+            note(f"and {len(lines) - _MOST_PROBLEMS} more")
+        if output is Format.JSON:
+            print_json({"resources": [], "backends": [], "errors": lines})
+        raise typer.Exit(error.exit_code) from None

@@ -1,0 +1,133 @@
+"""The owner's state in memory. As the only writer, the engine need not read it back."""
+
+from dataclasses import replace
+
+import anyio
+
+from reconciler.engine.index import Index
+from reconciler.engine.threads import in_store
+from reconciler.model.address import Address
+from reconciler.model.state import Edits, Ref, Row, State, retired_id
+from reconciler.store.state import Fence, OutdatedStateError, StateStore
+
+
+class Ledger:
+    """This one keeps its edits to itself, which is all that makes a run a preview."""
+
+    def __init__(self, state: State) -> None:
+        # Moves on when the state is read anew. What was planned before that is void.
+        self.generation = 0
+        self._adopt(state)
+
+    async def commit(self, edits: Edits, generation: int) -> None:
+        """Raises `OutdatedStateError` or `StoreError`, and has then changed nothing."""
+        self._apply(self._consistent(edits))
+
+    def stage(self, edits: Edits) -> None:
+        """For outcomes, which are safe to lose: they go to the database with the next commit."""
+        self._apply(self._consistent(edits))
+
+    async def flush(self) -> None:
+        await self.commit(Edits(), self.generation)
+
+    def _adopt(self, state: State) -> None:
+        at_address: Index[Address, Ref] = Index()
+        in_family: Index[tuple[str, str], Ref] = Index()
+        for ref, row in state.rows.items():
+            at_address.add(row.address, ref)
+            if row.family:
+                in_family.add((row.scope, row.family), ref)
+        self.state, self.at_address, self.in_family = state, at_address, in_family
+
+    def _consistent(self, edits: Edits) -> Edits:
+        """The last row to claim an address is the current one, in whichever backend."""
+        claimed: dict[Address, Ref] = {}
+        for ref, row in list(edits.rows.items()):
+            if row is None:
+                if retired_id(ref) in self.state.entries:
+                    edits.entries.setdefault(retired_id(ref), None)
+            elif row.current:
+                for other in (*self.at_address[row.address], claimed.get(row.address, ref)):
+                    rival = edits.rows.get(other, self.state.rows.get(other))
+                    if other != ref and rival and rival.current and rival.address == row.address:
+                        edits.rows[other] = replace(rival, current=False)
+                claimed[row.address] = ref
+                edits.rows[ref] = row
+        return edits
+
+    def _apply(self, edits: Edits) -> None:
+        state = self.state
+        for ref, row in edits.rows.items():
+            self._reindex(ref, state.rows.get(ref), row)
+        edits.apply_to(state)
+
+    def _reindex(self, ref: Ref, old: Row | None, new: Row | None) -> None:
+        if old and new and (old.address, old.family) == (new.address, new.family):
+            return
+        if old:
+            self.at_address.remove(old.address, ref)
+            self.in_family.remove((old.scope, old.family), ref)
+        if new:
+            self.at_address.add(new.address, ref)
+            if new.family:
+                self.in_family.add((new.scope, new.family), ref)
+
+
+class StoredLedger(Ledger):
+    def __init__(self, store: StateStore, fence: Fence) -> None:
+        super().__init__(State())
+        self._store, self._fence = store, fence
+        self._changes = -1
+        self._staged = Edits()
+        self._lock = anyio.Lock()
+
+    async def catch_up(self, changes: int | None = None) -> bool:
+        """Reads the state anew if the change counter has passed what this ledger knows."""
+        if changes is not None and changes <= self._changes:
+            return False
+        async with self._lock:
+            if changes is not None and changes <= self._changes:
+                return False
+            await self._reload()
+        return True
+
+    async def commit(self, edits: Edits, generation: int) -> None:
+        async with self._lock:
+            if generation != self.generation:
+                raise OutdatedStateError
+            edits = self._consistent(edits)
+            staged, self._staged = self._staged, Edits()
+            if not (edits or staged):
+                return
+            try:
+                self._changes = await in_store(
+                    self._store.commit, staged.then(edits), self._fence, self._changes
+                )
+            except BaseException as error:
+                self._staged = staged.then(self._staged)
+                if isinstance(error, OutdatedStateError):
+                    await self._reload()
+                raise
+            self._apply(edits)
+            self._restage()
+
+    def stage(self, edits: Edits) -> None:
+        super().stage(edits)
+        self._staged.extend(edits)
+
+    async def _reload(self) -> None:
+        state, changes = await in_store(self._store.load)
+        self._adopt(state)
+        self._changes = changes
+        self.generation += 1
+        self._restage()
+
+    def _restage(self) -> None:
+        """Outcomes only answer intents. They never bring back a row, or make one current again."""
+        rows = self.state.rows
+        self._staged.rows = {
+            ref: row and replace(row, current=rows[ref].current, approval=rows[ref].approval)
+            for ref, row in self._staged.rows.items()
+            if ref in rows or row is None
+        }
+        self._apply(self._staged)

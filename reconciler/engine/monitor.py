@@ -1,0 +1,28 @@
+"""What the engine tells the outside while it works. This one listens to none of it."""
+
+from collections.abc import Sequence
+
+from reconciler.model.state import Event
+from reconciler.model.status import Action
+
+
+class Monitor:
+    def requested(self, backend: str, ok: bool) -> None: ...
+
+    def passed(self, backend: str, seconds: float) -> None: ...
+
+    def drifted(self, backend: str, kind: str) -> None: ...
+
+    def repaired(self, backend: str, seconds: float) -> None: ...
+
+    def acted(self, backend: str, action: Action, result: str) -> None: ...
+
+    def progressed(self, backend: str, done: int, total: int) -> None: ...
+
+    def waiting(self, backend: str, what: str) -> None: ...
+
+    def happened(self, events: Sequence[Event]) -> None: ...
+
+    def crashed(self, backend: str, error: Exception) -> None:
+        """A fault of ours. The daemon logs it and goes on; anything else should stop."""
+        raise error

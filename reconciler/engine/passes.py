@@ -1,0 +1,199 @@
+"""One pass over a set of addresses: match, observe, plan, store the intents, write."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from reconciler.engine import selection
+from reconciler.engine.agenda import Settled, Work
+from reconciler.engine.observing import probe_for, scope_name, sight
+from reconciler.engine.recording import Recorder, count_drift
+from reconciler.engine.resolver import Resolver
+from reconciler.engine.site import Site
+from reconciler.engine.surroundings import View
+from reconciler.engine.threads import compute
+from reconciler.engine.writing import Writer, add_intents
+from reconciler.model.address import Address, selects
+from reconciler.model.assessment import Equal
+from reconciler.model.desired import Declared
+from reconciler.model.observation import Present
+from reconciler.model.state import Row
+from reconciler.model.status import Status
+from reconciler.planning.matching import match
+from reconciler.planning.plan import Plan, plan
+from reconciler.planning.verdict import Pair, Sighting, Situation, Verdict
+from reconciler.providers.contract import Provider
+
+
+class MovedError(Exception):
+    """The backend is no longer the place that the pass began with."""
+
+
+class Pass:
+    def __init__(self, site: Site, sites: Mapping[str, Site], work: Work) -> None:
+        self._site, self._shared, self._work = site, site.shared, work
+        self._view = View(site, sites)
+        self._generation = site.shared.ledger.generation
+        self.looked = False
+
+    async def run(self) -> set[Address]:
+        """Gives the addresses whose standing has changed."""
+        site, shared = self._site, self._shared
+        addresses = await self._prepare()
+        self.looked = bool(addresses) or self._work.everything
+        await self._follow_tasks(addresses)
+        pairs = await compute(len(addresses), lambda: self._match(addresses))
+        began = shared.clock.now()
+        sightings = await sight(site, self._view, pairs, whole=self._work.everything)
+        sightings = await self._trusted(sightings)
+        planned = await compute(len(pairs), lambda: plan(sightings, self._situation(began)))
+        recorder = await compute(len(pairs), lambda: self._record(planned, addresses, began))
+        await shared.ledger.commit(recorder.edits, self._generation)
+
+        shared.monitor.happened(recorder.edits.events)
+        count_drift(site, recorder, began)
+        recorder.changed |= await compute(len(pairs), lambda: self._schedule(planned, addresses))
+        if shared.writes and planned.writes:
+            await self._writer.send(planned.writes, self._generation)
+            site.agenda.add(v.sighting.pair.address for w in planned.writes for v in w.verdicts)
+        return recorder.changed
+
+    async def _prepare(self) -> set[Address]:
+        """Brings the provider, the scopes and the desired state up to date."""
+        site, work, revision = self._site, self._work, self._view.revision
+        resolver = Resolver(self._view.standing, self._shared.secrets)
+        if await site.connection.refresh(site.backend, resolver, retry=work.survey):
+            work.survey = work.everything = True
+        provider = site.connection.provider
+        if work.survey:
+            before = (site.binding.ids, site.binding.faults)
+            follow = site.connection.settings.on_new_identity == "follow"
+            await site.binding.rebind(site.backend, provider, follow=follow)
+            work.everything |= before != (site.binding.ids, {}) or bool(site.binding.faults)
+        if isinstance(provider, Provider) and type(provider).complete is not Provider.complete:
+            # What such a provider learns from a place that is down or distrusted is of no use.
+            provider = site.binding.outage or provider
+        outage = site.desired.outage
+        edited = await site.desired.refresh(revision, resolver, provider, survey=work.survey)
+        work.everything |= outage != site.desired.outage
+        site.agenda.checked -= edited
+        for address in edited:
+            site.backoff.forget(address)
+        if work.everything:
+            return selection.all_addresses(site)
+        addresses = work.addresses | edited
+        if work.survey or edited:
+            addresses |= site.agenda.unsettled
+        return await compute(len(addresses), lambda: selection.closure(site, addresses))
+
+    async def _follow_tasks(self, addresses: set[Address]) -> None:
+        rows = selection.rows_of(self._site, addresses)
+        waiting = [row for row in rows if row.intent and row.intent.handle]
+        if waiting and isinstance(self._site.connection.provider, Provider):
+            await self._writer.follow(waiting)
+
+    def _match(self, addresses: set[Address]) -> list[Pair]:
+        desired, scopes = self._site.desired, self._shared.ledger.state.scopes
+        resources = filter(None, map(desired.resource, sorted(addresses)))
+        rows: list[Row] = sorted(selection.rows_of(self._site, addresses), key=lambda row: row.ref)
+        return match(
+            resources,
+            rows,
+            self._site.binding.ids,
+            lambda row: desired.shield(row, scopes[row.scope].name),
+        )
+
+    async def _trusted(self, sightings: list[Sighting]) -> list[Sighting]:
+        """Asked after the reads, so that a place swapped just before them cannot prove absence."""
+        site, provider = self._site, self._site.connection.provider
+        if not isinstance(provider, Provider):
+            return sightings
+        unsure = (sighting.pair for sighting in sightings if not _as_expected(sighting))
+        names = {name for pair in unsure if (name := scope_name(site, pair)) is not None}
+        if not await site.binding.confirm(provider, sorted(names)):
+            raise MovedError
+        faults = site.binding.faults
+        if not faults:
+            return sightings
+        return [
+            Sighting(s.pair, faults[name])
+            if (name := scope_name(site, s.pair)) in faults and name is not None
+            else s
+            for s in sightings
+        ]
+
+    def _situation(self, began: float) -> Situation:
+        site, shared = self._site, self._shared
+        return Situation(
+            policy=shared.policy,
+            backend=site.name,
+            scopes=frozenset(site.binding.ids.values()),
+            now=began,
+            around=self._view,
+            atomic=site.backend.provider.atomic,
+            clash=site.backend.provider.clash,
+            brakes=site.backoff.brakes,
+            pauses=shared.ledger.state.pauses,
+            trusted_since=shared.trusted_since,
+        )
+
+    def _record(self, planned: Plan, addresses: set[Address], began: float) -> Recorder:
+        recorder = Recorder(self._site, began)
+        recorder.verdicts(planned.verdicts, addresses)
+        recorder.backend(observed=self._work.everything)
+        if self._shared.writes:
+            add_intents(planned.writes, recorder.edits)
+        return recorder
+
+    def _schedule(self, planned: Plan, addresses: set[Address]) -> set[Address]:
+        """Notes when each address needs another look. Gives those checked for the first time."""
+        agenda, desired = self._site.agenda, self._site.desired
+        for address in addresses:
+            agenda.clear(address)
+        for verdict in planned.verdicts:
+            self._schedule_one(verdict)
+        first = (addresses - agenda.checked) & desired.resources.keys()
+        agenda.checked |= first
+        return first | {
+            parent for address in first if (parent := desired.resources[address].parent)
+        }
+
+    def _schedule_one(self, verdict: Verdict) -> None:
+        site, entry, row = self._site, verdict.entry, verdict.row
+        pair, live = verdict.sighting.pair, verdict.sighting.observation
+        address = entry.address if entry else row.address if row else None
+        if address is None:
+            return
+        site.agenda.wait(address, verdict.wake_at, verdict.awaits)
+        if (
+            entry
+            and verdict.hopeful
+            and selects(self._shared.policy.selectors, address, entry.parent)
+        ):
+            site.agenda.hopeful.add(address)
+            self._shared.monitor.waiting(site.name, f"{address} ({entry.reason or 'outputs'})")
+        synced = entry is not None and entry.status is Status.SYNCED
+        if synced:
+            site.backoff.succeeded(address)
+        resource = pair.resource
+        if (
+            not (synced and isinstance(resource, Declared) and isinstance(live, Present))
+            or resource.wanted
+        ):
+            site.agenda.unsettled.add(address)
+        elif self._shared.interval and pair.key is not None:
+            probe = probe_for(Pair(resource, row))
+            site.agenda.settled[address] = Settled(
+                resource.target.scope, pair.key, probe, live.version
+            )
+
+    @cached_property
+    def _writer(self) -> Writer:
+        provider = self._site.connection.provider
+        assert isinstance(provider, Provider)
+        return Writer(self._site, provider)
+
+
+def _as_expected(sighting: Sighting) -> bool:
+    live, row = sighting.observation, sighting.pair.row
+    same = isinstance(live, Present) and row is not None and bool(live.mark) and row.ids == live.ids
+    return same and isinstance(sighting.assessment, Equal)

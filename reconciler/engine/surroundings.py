@@ -1,0 +1,114 @@
+"""The planner's view of what lies beyond one pass, in this backend and in the others."""
+
+from collections.abc import Collection, Mapping, Sequence
+from hashlib import sha256
+from itertools import count
+
+from reconciler.engine.site import Site
+from reconciler.model.address import Address, Key, whole_of
+from reconciler.model.desired import Declared
+from reconciler.model.state import Entry, Ref, Row
+from reconciler.model.status import Status
+from reconciler.planning.report import merged_outputs
+from reconciler.planning.verdict import Standing
+from reconciler.providers.contract import Provider
+
+_UNCHECKED = "has not been checked yet"
+
+
+class View:
+    """Standings are read once, so that a dependency's outputs and its status always agree."""
+
+    def __init__(self, site: Site, sites: Mapping[str, Site]) -> None:
+        self._site, self._sites = site, sites
+        self.revision = site.shared.revision
+        self._state = site.shared.ledger.state
+        self._standings: dict[Address, Standing] = {}
+
+    def entry(self, entry_id: str) -> Entry | None:
+        return self._state.entries.get(entry_id)
+
+    def standing(self, address: Address) -> Standing:
+        if address not in self._standings:
+            self._standings[address] = self._standing(address)
+        return self._standings[address]
+
+    def declared_at(self, ref: Ref) -> Address | None:
+        scope = self._state.scopes.get(ref[0])
+        return next(iter(self._site.desired.at_place[scope.name, ref[1]]), None) if scope else None
+
+    def declared(self, address: Address) -> Declared | None:
+        resource = self._site.desired.resources.get(address)
+        return resource if isinstance(resource, Declared) else None
+
+    def successor(self, row: Row) -> Address | None:
+        whole = whole_of(row.address)
+        if whole in self.revision.resources or whole in self._site.desired.resources:
+            return whole
+        bundle = self.revision.resources.get(row.parent)
+        if bundle and bundle.backend.name != self._site.name:
+            return bundle.address
+        return self.revision.aliases.get(whole)
+
+    def fresh_key(self, resource: Declared, former: Key, taken: Collection[Key] = ()) -> Key:
+        """Derived, not drawn: after the loss of the database, a create in flight is not doubled."""
+        site, provider = self._site, self._site.connection.provider
+        assert isinstance(provider, Provider)
+        for attempt in count():
+            parts = (site.shared.policy.owner, resource.address, resource.digest, former, attempt)
+            key = provider.generate(resource.target, sha256(repr(parts).encode()).digest())
+            if key not in taken and not site.addresses_at(resource.target.scope, key):
+                break
+        return key
+
+    def all_rows(self) -> Sequence[Row]:
+        """Without those in places that no Backend leads to: they must hold nothing up."""
+        known = (
+            scope
+            for backend in list(self._state.backends.values())
+            for scope in backend.scopes.values()
+        )
+        bound = {*known, *self._site.binding.ids.values()}
+        return [row for row in list(self._state.rows.values()) if row.scope in bound]
+
+    def all_needs(self) -> Mapping[Ref, Address]:
+        ids = self._site.binding.ids
+        return {
+            (ids.get(resource.target.scope, ""), key): resource.address
+            for resource in self._site.desired.resources.values()
+            if isinstance(resource, Declared)
+            for key in resource.target.needs
+        }
+
+    def _standing(self, address: Address) -> Standing:
+        manifest = self.revision.manifest_of(address)
+        site = self._sites.get(manifest.backend.name) if manifest else None
+        if manifest is None or site is None:
+            return Standing("is not declared")
+        current = site.desired.manifests.get(manifest.address) is manifest
+        members = site.desired.members(address) if current else ()
+        entries = [e for member in sorted(members or [address]) if (e := self.entry(member))]
+        checked = (
+            current and len(entries) == len(members) and site.agenda.checked.issuperset(members)
+        )
+        lagging = [entry for entry in entries if entry.status is not Status.SYNCED]
+        if current and not members and not lagging:
+            cause = f"is not in {manifest.address}"
+        elif not checked:
+            cause = _UNCHECKED
+        else:
+            cause = _cause(lagging[0], address) if lagging else ""
+        return Standing(
+            cause=cause,
+            was_synced=bool(lagging) and all(entry.was_synced for entry in lagging),
+            exists=checked
+            and all(e.observed == "present" and e.status is not Status.PENDING for e in entries),
+            members=members,
+            refs=tuple((entry.scope, entry.key) for entry in entries if entry.scope and entry.key),
+            outputs=entries[0].outputs if len(entries) == 1 else merged_outputs(entries),
+        )
+
+
+def _cause(entry: Entry, address: Address) -> str:
+    member = "" if whole_of(entry.address) == address else f" at {entry.address}"
+    return f"is {entry.status} ({entry.reason}){member}"

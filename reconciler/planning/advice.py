@@ -1,0 +1,43 @@
+"""What to type about an entry, for `explain` and the status page."""
+
+import shlex
+
+from reconciler.model.state import Entry
+from reconciler.model.status import Status
+from reconciler.planning.entries import BACKEND_CHANGED, OBSERVED_ONLY
+from reconciler.planning.report import REPLACED, UNDECLARED
+from reconciler.planning.undeclared import IN_DOUBT
+
+_BY_ITSELF = "nothing while a daemon runs; otherwise: reconciler apply -f MANIFESTS"
+
+
+def advice(entry: Entry) -> str:
+    """Empty for what is Synced."""
+    address = shlex.quote(entry.address)
+    other_owner = entry.message.rpartition("--take-over ")[2]
+    by_reason = {
+        "Approved": _BY_ITSELF,
+        BACKEND_CHANGED: f"reconciler backend accept {shlex.quote(entry.backend)}",
+        UNDECLARED: f"declare its Backend again, or: reconciler forget --orphans {address} --yes",
+        REPLACED: f"reconciler forget --orphans {address} --yes",
+        "Paused": f"reconciler resume {address}",
+        "OtherOwner": f"reconciler apply -f MANIFESTS --take-over {other_owner} {address}",
+        "Unmanaged": "make the manifest match the object, or set lifecycle.adopt: always",
+        "Flapping": f"stop the other writer, or: reconciler pause {address} --for 1h",
+        "Grace": "nothing; declare it again to keep it",
+        IN_DOUBT: "nothing; a pass after that time closes it",
+        OBSERVED_ONLY: "set lifecycle.mode: enforce to repair it",
+    }
+    if entry.reason in by_reason:
+        return by_reason[entry.reason]
+    match entry.status:
+        case Status.SYNCED:
+            return ""
+        case Status.HELD:
+            return f"reconciler approve {address}" if entry.token else "reconciler approve '*'"
+        case Status.UNKNOWN:
+            return f"restore access; if it is gone for good: reconciler forget {address} --yes"
+        case Status.FAILED | Status.CONFLICT:
+            return f"remove the cause, and then {_BY_ITSELF}"
+        case Status.PENDING | Status.DRIFTED | Status.DELETING:
+            return _BY_ITSELF

@@ -1,0 +1,1 @@
+"""The daemon's HTTP side. It only reads."""
