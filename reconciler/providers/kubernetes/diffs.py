@@ -24,15 +24,18 @@ def between(live: Object, result: Object) -> tuple[Difference, ...]:
     return tuple(diff)
 
 
-def estimated(live: Object | None, body: Object) -> tuple[Difference, ...]:
+def estimated(live: Object, body: Object) -> tuple[Difference, ...]:
     """Where the server cannot be asked: the declared fields, and those that we set before."""
-    identity = {"apiVersion": body["apiVersion"], "kind": body["kind"]}
     body = {name: value for name, value in body.items() if name != "status"}
-    if live is None:
-        named = {name: body["metadata"].get(name) for name in ("name", "namespace")}
-        return between(identity | {"metadata": named}, body)
     ours = _narrowed(live, body, our_fields(live))
     return between(ours | {"apiVersion": live["apiVersion"], "kind": live["kind"]}, body)
+
+
+def without(diff: tuple[Difference, ...], ignore: tuple[str, ...]) -> tuple[Difference, ...]:
+    """An ignored field is sent unchanged, but a webhook may still rewrite it on every apply."""
+    # An index may mean another item in the live list than in the manifest.
+    places = [place for place in ignore if not any(map(str.isdecimal, pointer.split(place)))]
+    return tuple(d for d in diff if not any(pointer.within(f"/{d.path}", p) for p in places))
 
 
 def _content(body: Object) -> Object:

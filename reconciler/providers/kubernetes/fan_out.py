@@ -6,6 +6,7 @@ from typing import TypeVar
 import anyio
 
 from reconciler.providers import BackendError
+from reconciler.providers.failures import as_unknown
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -36,6 +37,9 @@ async def fan_out(
                 results[index] = error
                 if error.reason == "Timeout":
                     silence.append(error)
+            except Exception as error:
+                unknown = as_unknown(error)
+                results[index] = BackendError(unknown.reason, unknown.message)
 
     async with anyio.create_task_group() as workers:
         for _ in items[:IN_FLIGHT]:

@@ -1,8 +1,8 @@
 """A live object, as the engine sees it."""
 
 import json
-from hashlib import sha256
 
+from reconciler.model.digest import digest
 from reconciler.providers import Present
 from reconciler.providers.kubernetes import keys
 from reconciler.providers.kubernetes.api import Resource
@@ -30,11 +30,8 @@ def version_of(body: Object) -> str:
     metadata = body["metadata"]
     revision = metadata.get("resourceVersion")
     if "status" in body:
-        # `generation` stands in for the spec, which may hold secrets that a hash would give away.
-        counted = "generation" in metadata
-        content = {"metadata": metadata} if counted else body | {"status": None}
         steady = metadata | {"resourceVersion": None, "managedFields": None}
-        revision = sha256(json.dumps(content | {"metadata": steady}).encode()).hexdigest()[:16]
+        revision = digest(json.dumps(body | {"metadata": steady, "status": None}, sort_keys=True))
     return f"{metadata.get('uid')}/{revision}"
 
 

@@ -73,7 +73,8 @@ class Preview:
 
     async def _compare(self, resource: Resource, put: ObjectPut, seen: Object) -> Assessment:
         async def attempt(live: Object) -> Assessment:
-            diff = diffs.between(live, await self._applier.apply(resource, put, live, dry=True))
+            result = await self._applier.apply(resource, put, live, dry=True)
+            diff = diffs.without(diffs.between(live, result), put.ignore)
             return Update(diff) if diff else Equal()
 
         try:
@@ -127,5 +128,6 @@ class Preview:
 
 
 def _unchecked(put: ObjectPut) -> Update:
-    live = put.live.body if put.live else None
-    return Update(diffs.estimated(live, body_of(put, live)))
+    if put.live is None:
+        return Update()
+    return Update(diffs.estimated(put.live.body, body_of(put, put.live.body)))
