@@ -62,23 +62,34 @@ async def _install(specs: Sequence[str], prefix: Path) -> None:
 
 
 def debian(*packages: str) -> None:
-    """Install those that are missing, if that needs no password."""
+    """Install those that are missing, if that needs no password, and leave their services off."""
     advice = f"run: sudo apt-get install {' '.join(packages)}"
     if not shutil.which("apt-get"):
         raise Unavailable(f"this needs Debian or Ubuntu; there, {advice}")
     if all(map(_installed, packages)):
         return
+    sudo = [] if ROOT else ["sudo", "-n"]
+    if sudo and (not shutil.which("sudo") or _run(*sudo, "true").returncode):
+        raise Unavailable(advice)
     apt = ["env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qy", "-oDPkg::Lock::Timeout=300"]
-    if not ROOT:
-        if not shutil.which("sudo") or _run("sudo", "-n", "true").returncode:
-            raise Unavailable(advice)
-        apt = ["sudo", "-n", *apt]
     with FileLock(cache_dir() / "apt.lock"):
         print(f"Installing {', '.join(packages)} with apt-get", file=sys.stderr)
-        _run(*apt, "update")
-        install = _run(*apt, "install", "--no-install-recommends", *packages)
+        before = _units()
+        _run(*sudo, *apt, "update")
+        install = _run(*sudo, *apt, "install", "--no-install-recommends", *packages)
+        # Debian starts what it installs, and running tests must not leave a name server on port 53.
+        if new := sorted(_units("--state=enabled") - before):
+            _run(*sudo, "systemctl", "disable", *new)
+            _run(*sudo, "systemctl", "stop", *new)
     if install.returncode:
         raise Unavailable(f"apt-get failed ({install.stderr.strip()}); {advice}")
+
+
+def _units(*filters: str) -> set[str]:
+    if not shutil.which("systemctl"):
+        return set()
+    listing = _run("systemctl", "list-unit-files", "--no-legend", *filters).stdout
+    return {line.split()[0] for line in listing.splitlines() if line}
 
 
 def _installed(package: str) -> bool:

@@ -8,6 +8,7 @@ import pytest
 
 from testbed.command import Workspace, eventually
 from testbed.server import free_port
+from testbed.tools import debian
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -76,3 +77,26 @@ def test_zone(bind):
     python.env["CI"] = ci
     shown = python.run("-m", "pytest", "-q", expect=code).stdout
     assert ("test_bind.py\n    run: sudo apt-get install bind9" in shown) == (not ci)
+
+
+def test_a_service_that_came_with_a_package_is_left_off(tmp_path, monkeypatch):
+    """The programs are stand-ins, in which a unit is a file under `enabled/` and `running/`."""
+    programs = {
+        "sudo": 'shift; "$@"',
+        "dpkg-query": "exit 1",
+        "apt-get": "touch enabled/named.service running/named.service",
+        "systemctl": """verb=$1; shift; case $verb in
+            list-unit-files) ls enabled | sed 's/$/ enabled enabled/';;
+            disable) cd enabled && rm "$@";;
+            stop) cd running && rm "$@";; esac""",
+    }
+    for name, script in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    for state in ("enabled", "running"):
+        (tmp_path / state).mkdir()
+        (tmp_path / state / "ssh.service").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    debian("bind9")
+    assert [unit.name for unit in tmp_path.glob("*/*.service")] == ["ssh.service"] * 2
