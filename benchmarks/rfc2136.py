@@ -4,6 +4,7 @@ Each contender fills the same empty zone with the same records, then finds nothi
 """
 
 import argparse
+import compileall
 import ipaddress
 import statistics
 import subprocess
@@ -126,6 +127,8 @@ def main() -> int:
     parser.add_argument("--repeat", type=int, default=3, help="rounds, of which the median counts")
     options = parser.parse_args()
     records = [record(number) for number in range(options.records)]
+    # As pip has done for octoDNS, and does not for an editable install.
+    compileall.compile_dir(Path(__file__).parents[1] / "reconciler", quiet=1)
     with Bind([ZONE]) as server:
         rounds = [
             [run(contender, server, records) for contender in (reconciler, octodns, bare)]

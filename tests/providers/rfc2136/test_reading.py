@@ -11,9 +11,11 @@ import dns.rcode
 import dns.rdatatype
 import dns.rrset
 import pytest
+from pydantic import ValidationError
 
-from reconciler.conformance import Cut
+from reconciler.conformance import Cut, Reply
 from reconciler.providers import Absent, BackendError, Outdated, Present, Unknown
+from reconciler.providers.dns.rfc2136 import Rfc2136
 from reconciler.providers.dns.rfc2136.mirror import TRUSTED_PASSES
 from testbed.bind import KEY, Bind
 from testbed.server import HOST
@@ -136,6 +138,17 @@ def test_a_wrong_key_is_named_as_the_cause(server, connect, tsig, cause):
     seen = driver.observe(driver.declare())
     assert seen.reason == "Unauthorized"
     assert cause in seen.message
+
+
+def test_a_web_server_on_that_port_proves_nothing(bind, connect):
+    driver = connect(bind)
+    with driver.harness.proxy.inject(Reply(200, "<html>" * 4000, "text/html")):
+        assert driver.observe(driver.declare()).reason == "BadResponse"
+
+
+def test_a_server_written_with_its_port_is_refused_with_the_cure():
+    with pytest.raises(ValidationError, match="the port goes in"):
+        Rfc2136.Config.model_validate({"server": f"{HOST}:5353", "zones": [ZONE]})
 
 
 def test_a_transfer_without_a_key_is_forbidden(server, connect):

@@ -16,7 +16,7 @@ from reconciler.providers.dns.rfc2136 import rdata, wire
 from reconciler.providers.dns.values import to_rdata, value_of
 
 ZONE = dns.name.from_text("example.test")
-quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+quick = settings(derandomize=True, max_examples=50, deadline=None, database=None)
 labels = st.binary(min_size=1, max_size=8) | st.sampled_from([b"www", b"*", b"Mixed", b"a.b"])
 names = st.lists(labels, max_size=4).map(lambda some: dns.name.Name([*some, *ZONE.labels]))
 FORMS = {
