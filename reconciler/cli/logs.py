@@ -28,7 +28,10 @@ def start_logging(secrets: Secrets) -> FilteringBoundLogger:
     renderer: Processor = structlog.processors.JSONRenderer()
     if sys.stderr.isatty():
         renderer = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
-    structlog.configure([*steps, renderer], logger_factory=structlog.WriteLoggerFactory(sys.stderr))
+    # By way of `logging`, for which a full disk or a closed pipe is no reason to raise.
+    ours = logging.Logger("reconciler")
+    ours.addHandler(logging.StreamHandler())
+    structlog.configure([*steps, renderer], logger_factory=lambda *_: ours)
 
     handler = logging.StreamHandler()
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(renderer, foreign_pre_chain=steps))

@@ -59,6 +59,7 @@ def run(
     from reconciler.manifests.loader import Loader
     from reconciler.store.database import Database
     from reconciler.web import server
+    from reconciler.web.access import Access
     from reconciler.web.app import create_app
 
     async def serve_and_run() -> None:
@@ -67,8 +68,10 @@ def run(
             await daemon.run()
             group.cancel_scope.cancel()
 
+    # A token that came from a file tends to end in a newline, which no header can carry.
+    token = (http_token or "").strip()
     secrets = Secrets()
-    secrets.add(http_token or "")
+    secrets.add(token)
     log = start_logging(secrets)
     with (
         terminal.reporting_errors(),
@@ -80,10 +83,11 @@ def run(
             reloader, opened, Settings(owner, interval, prune_grace, take_over), secrets
         )
         daemon.monitor = telemetry = Telemetry(daemon)
-        app = create_app(
-            daemon, telemetry.registry, http_token, loopback=server.is_loopback(listener)
-        )
+        access = Access(token, server.is_loopback(listener))
+        app = create_app(daemon, telemetry.registry, access)
         host, port = listener.getsockname()[:2]
         log.info("started", listen=f"{host}:{port}", database=opened.name)
+        if access.closed:
+            log.warning("the page and the API are closed: beyond loopback they need --http-token")
         anyio.run(serve_and_run)
     log.info("stopped")

@@ -69,7 +69,7 @@ class Lease:
     async def keep(self) -> None:
         """Renews until the lease is lost, and then raises."""
         while True:
-            await anyio.sleep(RENEW_SECONDS)
+            await anyio.sleep(max(min(RENEW_SECONDS, self._deadline - self._clock.monotonic()), 0))
             self.check()
             fault = StoreError(f"database {self.store.database.name} gives no answer")
             with anyio.move_on_after(self._deadline - self._clock.monotonic()):

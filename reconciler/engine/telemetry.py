@@ -81,11 +81,19 @@ class Telemetry(Monitor, Collector):
         yield info
         # A standby reports no resources, so that sums over replicas count each once.
         yield from self._of_state(fleet.shared.ledger.state if fleet else State())
+        intervals = GaugeMetricFamily(
+            "reconciler_backend_interval_seconds", "How often it is read whole", labels=["backend"]
+        )
+        for site in list(fleet.sites.values()) if fleet else ():
+            intervals.add_metric([site.name], site.interval)
+        yield intervals
 
     def _of_state(self, state: State) -> Iterator[GaugeMetricFamily]:
         resources = GaugeMetricFamily(
             "reconciler_resources", "Resources by status", labels=["backend", "kind", "status"]
         )
+        # This runs in a thread, while the engine goes on changing the state.
+        state = state.copy()
         tally = Tally(
             (e.backend, kind_of(e.address), e.status) for e in fold_parts(entries_of(state))
         )
@@ -100,7 +108,7 @@ class Telemetry(Monitor, Collector):
             "When it was last read whole",
             labels=["backend"],
         )
-        for name, each in list(state.backends.items()):
+        for name, each in state.backends.items():
             up.add_metric([name], each.up)
             observed.add_metric([name], each.observed_at or 0)
         yield from (resources, up, observed)

@@ -21,6 +21,7 @@ _POSTGRES_OPTIONS = {
     "tcp_user_timeout": 10_000,
     "application_name": "reconciler",
 }
+_RECENT_SECONDS = 5
 
 
 class Database:
@@ -48,6 +49,7 @@ class Database:
         )
         event.listen(self._engine, "connect", self._configure)
         self._inode: int | None = None
+        self._write_fault: tuple[float, StoreError] | None = None
 
     def close(self) -> None:
         self._engine.dispose()
@@ -63,8 +65,23 @@ class Database:
     def writing(self, *, idle_seconds: int = 5) -> Iterator[Connection]:
         """Postgres ends a transaction that idles, so that a frozen process keeps no lock."""
         limit = f"SET LOCAL idle_in_transaction_session_timeout = {idle_seconds * 1000}"
-        with self._transaction(limit if self.postgres else "BEGIN IMMEDIATE") as connection:
-            yield connection
+        try:
+            with self._transaction(limit if self.postgres else "BEGIN IMMEDIATE") as connection:
+                yield connection
+        except StoreError as error:
+            self._write_fault = (self.clock.monotonic(), StoreError(str(error)))
+            raise
+
+    def recent_write_fault(self) -> StoreError | None:
+        """Not cleared by a write that succeeds, as a small one may fit where a large one cannot."""
+        failed = self._write_fault
+        recent = failed and self.clock.monotonic() - failed[0] < _RECENT_SECONDS
+        return failed[1] if failed and recent else None
+
+    def ping(self) -> None:
+        if self.postgres:
+            with self.reading():
+                pass
 
     def now(self, connection: Connection) -> float:
         """Replicas share the server's clock, so that skew between them does not matter."""

@@ -2,14 +2,24 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Row, select, text, update
 
 from reconciler.store.database import Database
 from reconciler.store.owners import lock_owner
 from reconciler.store.tables import owners
 
 LEASE_SECONDS = 10.0
+
+# Postgres ends a transaction that idles between statements, but waits for ever, with the owner's
+# row locked, for a client that froze or was cut off in the middle of one.
+_END_STALLED_WRITER = text("""
+    SELECT pg_terminate_backend(session.pid)
+    FROM pg_stat_activity AS session JOIN owners ON session.backend_xid = owners.xmax
+    WHERE owners.owner = :owner AND session.state = 'active' AND session.wait_event_type = 'Client'
+      AND session.query_start < clock_timestamp() - interval '5 seconds'
+""")
 
 
 class Role(StrEnum):
@@ -47,15 +57,21 @@ class LeaseStore:
     holder: str
 
     def acquire(self, role: Role, loaded: Loaded) -> Granted | Taken:
+        # A look first, so that a standby takes no lock that the leader could have to wait for.
+        with self.database.reading() as connection:
+            seen = connection.execute(select(owners).where(owners.c.owner == self.owner)).first()
+            claim = seen and self._claim(seen, self.database.now(connection), role, loaded)
+            if isinstance(claim, Taken):
+                return claim
+            if self.database.postgres:
+                connection.execute(_END_STALLED_WRITER, {"owner": self.owner})
         with self.database.writing() as connection:
             row = lock_owner(connection, self.owner)
             now = self.database.now(connection)
-            superseded = row.revision != loaded.digest and row.revision_at > now - loaded.age
-            if superseded and role is Role.DAEMON:
-                role = Role.OBSERVER
-            displaces = row.role == Role.OBSERVER and role is not Role.OBSERVER
-            if row.holder not in ("", self.holder) and row.expires_at > now and not displaces:
-                return Taken(row.holder, Role(row.role), row.expires_at)
+            claim = self._claim(row, now, role, loaded)
+            if isinstance(claim, Taken):
+                return claim
+            role = claim
             connection.execute(
                 update(owners)
                 .where(owners.c.owner == self.owner)
@@ -89,6 +105,15 @@ class LeaseStore:
             return (
                 connection.scalar(select(owners.c.changes).where(owners.c.owner == self.owner)) or 0
             )
+
+    def _claim(self, row: Row[Any], now: float, role: Role, loaded: Loaded) -> Role | Taken:
+        superseded = row.revision != loaded.digest and row.revision_at > now - loaded.age
+        if superseded and role is Role.DAEMON:
+            role = Role.OBSERVER
+        displaces = row.role == Role.OBSERVER and role is not Role.OBSERVER
+        if row.holder not in ("", self.holder) and row.expires_at > now and not displaces:
+            return Taken(row.holder, Role(row.role), row.expires_at)
+        return role
 
     def _announce(self, connection: Connection, epoch: int, loaded: Loaded) -> None:
         known = connection.scalar(select(owners.c.revision).where(owners.c.owner == self.owner))

@@ -1,47 +1,100 @@
-"""The routes."""
+"""The routes. Whatever grows with the number of resources runs in a thread."""
 
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeAlias
+
+import anyio
+from anyio import to_thread
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
 
 from reconciler.engine.daemon import Daemon
 from reconciler.model.errors import StoreError
-from reconciler.planning.report import entries_of, report
+from reconciler.web.access import Access
+from reconciler.web.listing import Query
+from reconciler.web.page import Page, history_of
+from reconciler.web.snapshot import Snapshots
+
+Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
-def create_app(
-    daemon: Daemon, registry: CollectorRegistry, token: str | None, *, loopback: bool
-) -> Starlette:
-    async def healthz(_: Request) -> Response:
+def create_app(daemon: Daemon, registry: CollectorRegistry, access: Access) -> Starlette:
+    endpoints = _Endpoints(daemon, registry)
+    return Starlette(
+        routes=[
+            Route("/healthz", endpoints.healthz),
+            Route("/readyz", endpoints.readyz),
+            Route("/metrics", endpoints.metrics),
+            Route("/", _guarded(endpoints.page, access)),
+            Route("/api/v1/resources", _guarded(endpoints.resources, access)),
+            Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+        ]
+    )
+
+
+def _guarded(endpoint: Endpoint, access: Access) -> Endpoint:
+    async def guarded(request: Request) -> Response:
+        response = access.refusal(request.headers) or await endpoint(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    return guarded
+
+
+class _Endpoints:
+    def __init__(self, daemon: Daemon, registry: CollectorRegistry) -> None:
+        self._daemon, self._registry = daemon, registry
+        self._snapshots = Snapshots(daemon)
+        # One thread each, so that neither visitors nor hung backends can keep a scrape waiting.
+        self._scrapes, self._visits = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
+
+    async def healthz(self, _: Request) -> Response:
         # Served by the loop that runs everything else, in a process that ends if a task does.
         return PlainTextResponse("ok\n")
 
-    async def readyz(_: Request) -> Response:
-        if daemon.manifests.revision is None:
+    async def readyz(self, _: Request) -> Response:
+        if self._daemon.manifests.revision is None:
             return PlainTextResponse("no valid manifests are loaded\n", 503)
-        if daemon.store_fault:
-            return PlainTextResponse("the database does not answer\n", 503)
+        if self._daemon.store_fault:
+            return PlainTextResponse("the database is unusable\n", 503)
         return PlainTextResponse("ok\n")
 
-    def metrics(_: Request) -> Response:
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+    async def metrics(self, _: Request) -> Response:
+        text = await to_thread.run_sync(generate_latest, self._registry, limiter=self._scrapes)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
-    async def resources(_: Request) -> Response:
-        if token or not loopback:
-            return PlainTextResponse("a token is needed\n", 401)
+    async def resources(self, _: Request) -> Response:
         try:
-            state = await daemon.state()
+            snapshot = await self._snapshots.current()
         except StoreError as error:
-            return JSONResponse({"error": str(error)}, 503)
-        return JSONResponse(report(entries_of(state), state.backends).as_json())
+            return JSONResponse({"resources": [], "backends": [], "errors": [str(error)]}, 503)
+        text = await to_thread.run_sync(lambda: snapshot.json, limiter=self._visits)
+        return Response(text, media_type="application/json")
 
-    return Starlette(
-        routes=[
-            Route("/healthz", healthz),
-            Route("/readyz", readyz),
-            Route("/metrics", metrics),
-            Route("/api/v1/resources", resources),
-        ]
-    )
+    async def page(self, request: Request) -> Response:
+        query = Query.of(request.query_params)
+        snapshot = events = None
+        fault = self._daemon.store_fault
+        try:
+            snapshot = await self._snapshots.current()
+            if query.address:
+                events = await self._snapshots.events(history_of(query.address))
+        except StoreError as error:
+            fault = str(error)
+        page = Page(self._daemon, query, snapshot, events, fault)
+        text = await to_thread.run_sync(page.render, limiter=self._visits)
+        return HTMLResponse(text, 200 if snapshot else 503)
