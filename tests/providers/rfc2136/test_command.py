@@ -108,18 +108,29 @@ def test_refused_and_ignored_records_fail_alone_with_the_reason(bind, workspace)
     workspace.write(
         backend(bind),
         WEB,
-        resource("mail", "MX", f"10 nowhere.{ZONE}"),
+        resource("no_host", "A", "192.0.2.1"),
         resource("sub", "DS", "1 13 2 " + "ab" * 32),
         resource("taken", "A", "192.0.2.1"),
     )
     result = workspace.apply(expect=1)
     failed = [each for each in result.json["resources"] if each["status"] == "Failed"]
     assert {each["address"]: each["reason"] for each in failed} == {
-        "DnsRecord/mail-mx": "Rejected",
+        "DnsRecord/no_host-a": "Rejected",
         "DnsRecord/sub-ds": "Ignored",
         "DnsRecord/taken-a": "NameTaken",
     }
     assert (web(bind), len(marks(bind))) == (ADDRESSES, 1)
+
+
+def test_a_mail_host_may_come_after_its_mx_and_lose_an_address_later(bind, workspace):
+    filler = [resource(f"n{number}", "A", "192.0.2.1") for number in range(260)]
+    staying = [resource("a", "MX", f"10 z.{ZONE}"), *filler, resource("z", "A", "192.0.2.1")]
+    workspace.write(backend(bind), *staying, resource("z", "AAAA", "2001:db8::1"))
+    workspace.apply(expect=0)
+    workspace.write(backend(bind), *staying)
+    workspace.apply("--yes", expect=0)
+    assert bind.resolve(f"a.{ZONE}", "MX") == [f"10 z.{ZONE}."]
+    assert not bind.resolve(f"z.{ZONE}", "AAAA")
 
 
 def test_a_transfer_that_breaks_half_way_changes_and_forgets_nothing(bind, proxy, workspace):

@@ -175,6 +175,14 @@ def test_an_update_that_a_secondary_passes_on_is_in_doubt_until_it_shows(bind, c
     assert bind.resolve(f"{web.name}.{ZONE}", "A") == ["192.0.2.1"]
 
 
+def test_an_mx_that_is_ahead_of_its_host_is_refused_only_for_now(bind, connect):
+    driver = connect(bind)
+    mail = declare(driver, "@", "MX", f"10 host.{ZONE}")
+    assert driver.write(mail.put()).transient
+    driver.converge(declare(driver, "host", "A", "192.0.2.1"))
+    driver.converge(mail)
+
+
 def test_a_key_that_may_only_read_is_told_so_without_a_search_for_the_culprit(server, connect):
     driver = connect(server, tsig={"name": READING_KEY, "secret": server.secret})
     creates = [(driver.declare(f"web{number}").put(),) for number in range(20)]

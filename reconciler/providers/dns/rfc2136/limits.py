@@ -33,10 +33,14 @@ def check(record: RecordSet, zone: str) -> None:
 
 
 def needs(record: RecordSet) -> tuple[Key, ...]:
-    """BIND refuses an MX or NS whose host has no address, and drops a DS that has no NS."""
-    if record.type == "DS":
-        return (key_of(record.name, "NS"),)
-    if record.type not in ("MX", "NS"):
-        return ()
-    hosts = [value.split()[-1].removesuffix(".") for value in record.values]
-    return tuple(key_of(host, rtype) for host in hosts if host for rtype in ("A", "AAAA"))
+    """BIND drops a DS that has no NS."""
+    return (key_of(record.name, "NS"),) if record.type == "DS" else ()
+
+
+def may_await_address(record: RecordSet, zone: str) -> bool:
+    """BIND refuses an MX or NS until its host in the zone has an address.
+
+    That is no case for `needs`, which would keep the host from ever losing its A or its AAAA.
+    """
+    hosts = (f".{value.split()[-1]}" for value in record.values)
+    return record.type in ("MX", "NS") and any(host.endswith(f".{zone}.") for host in hosts)

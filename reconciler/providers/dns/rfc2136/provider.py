@@ -1,6 +1,7 @@
 """Reads zones by transfer, and writes them by conditional updates."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import anyio
 
@@ -14,6 +15,8 @@ from reconciler.providers import (
     Outcome,
     Present,
     Probe,
+    Put,
+    Refused,
     Target,
 )
 from reconciler.providers.dns.edits import Edit
@@ -96,7 +99,7 @@ class Rfc2136(DnsProvider):
             for lane in _lanes(changes):
                 tasks.start_soon(write_lane, lane)
         self._writers[scope].forget()
-        return [outcomes[at] for at in range(len(changes))]
+        return [_with_patience(outcomes[at], change, scope) for at, change in enumerate(changes)]
 
     def describe(self, scope: str, key: Key, live: Present[LiveSet]) -> Discovered | None:
         return None if live.body.type in _SIGNERS_TYPES else super().describe(scope, key, live)
@@ -118,3 +121,12 @@ def _lanes(changes: Sequence[Change[RecordSet, LiveSet]]) -> Iterable[list[int]]
         lane = lane_of.setdefault(split_key(change[0].key)[0], at // _LANE)
         lanes.setdefault(lane, []).append(at)
     return lanes.values()
+
+
+def _with_patience(outcome: Outcome, change: Change[RecordSet, LiveSet], zone: str) -> Outcome:
+    """What a refused record lacks may be on its way in another message."""
+    if isinstance(outcome, Refused) and outcome.reason == "Rejected":
+        records = [step.target.body for step in change if isinstance(step, Put)]
+        if any(limits.may_await_address(record, zone) for record in records):
+            return replace(outcome, transient=True)
+    return outcome
