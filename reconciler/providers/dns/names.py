@@ -14,8 +14,9 @@ MAX_NAME_LENGTH = 253
 
 def canonical_name(written: str) -> str:
     """Raises `ValueError` for what is no host name, such as a URL or `@`."""
-    if len(written) <= MAX_NAME_LENGTH and _CANONICAL.fullmatch(written):
-        return written
+    plain = written.removesuffix(".")
+    if len(plain) <= MAX_NAME_LENGTH and _CANONICAL.fullmatch(plain):
+        return plain
     try:
         name = name_text(dns.name.from_text(written.strip(), idna_codec=dns.name.IDNA_2008))
     except (dns.exception.DNSException, UnicodeError) as error:

@@ -4,8 +4,9 @@ TXT is its plain text. Every other type is dnspython's zone-file syntax, with na
 case and ending in a dot.
 """
 
+import re
 from functools import lru_cache
-from socket import AF_INET, inet_ntop, inet_pton
+from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
 from typing import TYPE_CHECKING
 
 import dns.exception
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
 
 MAX_VALUE_BYTES = 64_000
 _STRING_BYTES = 255
+_ADDRESSES = {"A": AF_INET, "AAAA": AF_INET6}
+# The usual spellings, which need no tokenizer: that takes ten times as long as all of `declare`.
+_PLAIN = {
+    rtype: re.compile(rf"((0|[1-9][0-9]{{0,3}}) ){{{numbers}}}[a-z0-9][a-z0-9.-]*")
+    for rtype, numbers in (("MX", 1), ("SRV", 3))
+}
 _EXAMPLES = {
     "A": "192.0.2.1",
     "AAAA": "2001:db8::1",
@@ -48,10 +55,13 @@ def canonical_value(rtype: str, written: str) -> str:
         return written
     written = written.strip()
     try:
-        if rtype == "A":
-            return inet_ntop(AF_INET, inet_pton(AF_INET, written))
+        if family := _ADDRESSES.get(rtype):
+            return inet_ntop(family, inet_pton(family, written))
         if rtype in ("CNAME", "PTR", "NS"):
             return canonical_name(written) + "."
+        if rtype in _PLAIN and _PLAIN[rtype].fullmatch(written):
+            numbers, _, host = written.rpartition(" ")
+            return f"{numbers} {canonical_name(host)}."
         return _parsed(rtype, written)
     except (dns.exception.DNSException, ValueError, OSError):
         example = _EXAMPLES.get(rtype, "host.example.com" if rtype in ("CNAME", "PTR") else "")
@@ -92,8 +102,8 @@ def value_of(rdata: "Rdata") -> str:
 
     if rdata.rdtype == dns.rdatatype.TXT:
         return b"".join(rdata.strings).decode(errors="backslashreplace")  # type: ignore[attr-defined]
-    if rdata.rdtype == dns.rdatatype.A:
-        return rdata.to_text()
+    if rdata.rdtype in (dns.rdatatype.A, dns.rdatatype.AAAA):
+        return canonical_value(rdata.rdtype.name, rdata.to_text())
     if rdata.rdtype in (dns.rdatatype.SVCB, dns.rdatatype.HTTPS):
         # DNSSEC's canonical form, used below, keeps the case of these targets.
         rdata = rdata.replace(target=rdata.target.canonicalize())  # type: ignore[attr-defined]

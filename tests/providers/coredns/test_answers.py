@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from reconciler.providers import Put, Refused, SpecError
+from reconciler.providers import Equal, Refused, SpecError, Update
 from tests.providers.coredns.installation import ROOT, ZONE, put, record
 
 
@@ -136,12 +136,22 @@ def test_a_set_with_more_values_than_a_transaction_has_operations_lands_whole(bl
 @pytest.mark.parametrize("spec", [record("api.web", "A", "10.0.0.2"), record("web", "TXT", "hi")])
 def test_a_write_that_would_hide_someone_elses_bare_key_is_refused(blue, etcd, coredns, spec):
     put(etcd, "web", host="10.0.0.1")
-    steps: list[Put] = blue.pending(spec, record("other", "A", "10.0.0.3"))
+    steps = blue.pending(spec, record("other", "A", "10.0.0.3"))
+    preview, _ = blue.call(blue.provider.assess, steps, thorough=True)
     refusal, _ = blue.write([(step,) for step in steps])
-    assert isinstance(refusal, Refused)
+    assert refusal == Refused(preview.reason, preview.message)
     assert f"{ROOT}/web" in refusal.message
     assert answer(coredns, "web") == ["10.0.0.1"]
     assert answer(coredns, "other") == ["10.0.0.3"]
+
+
+def test_a_bare_key_that_is_adopted_at_the_same_time_is_not_in_the_way(blue, etcd, coredns):
+    put(etcd, "web", host="10.0.0.1")
+    specs = record("api.web", "A", "10.0.0.2"), record("web", "A", "10.0.0.1")
+    previews = blue.call(blue.provider.assess, blue.pending(*specs), thorough=True)
+    assert list(map(type, previews)) == [Update, Equal]
+    blue.apply(*specs)
+    assert (answer(coredns, "web"), answer(coredns, "api.web")) == (["10.0.0.1"], ["10.0.0.2"])
 
 
 def test_foreign_keys_that_spoil_our_answer_are_named_and_left(blue, etcd):

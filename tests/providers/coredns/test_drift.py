@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from reconciler.providers import Absent, Delete, Done, Outdated, Put
+from reconciler.providers import Absent, Delete, Done, Outdated
 from tests.providers.coredns.installation import ROOT, ZONE, put, record
 
 RECORDS = {
@@ -61,6 +61,29 @@ def test_any_key_of_ours_that_is_overwritten_or_deleted_is_put_right(blue, etcd,
             assert services(etcd) == sound, f"{key}, {damage}"
 
 
+@pytest.mark.parametrize("specs", RECORDS.values(), ids=RECORDS)
+def test_all_keys_of_a_record_overwritten_at_once_are_put_right(blue, etcd, specs):
+    blue.apply(*specs)
+    sound = services(etcd)
+    for damage, spoil in DAMAGE.items():
+        for key, text in etcd.items().items():
+            etcd.put(key, spoil(text))
+        blue.apply(*specs)
+        assert services(etcd) == sound, damage
+
+
+def test_text_that_cannot_take_its_bare_key_says_so_and_takes_it_when_it_is_free(
+    blue, etcd, coredns
+):
+    etcd.put(f"{ROOT}/web", "not ours")
+    blue.apply(*RECORDS["TXT"])
+    assert etcd.get(f"{ROOT}/web") == "not ours"
+    assert f"in {ROOT}/web, which holds something else" in blue.warnings[0]
+    etcd.delete(f"{ROOT}/web")
+    blue.apply(*RECORDS["TXT"])
+    assert coredns.resolve(f"web.{ZONE}", "TXT") == ['"hello"']
+
+
 def test_junk_in_the_leaf_of_a_shared_text_is_repaired_though_its_mirror_is_sound(blue, etcd):
     text = record("web", "TXT", "hello", shared=True)
     blue.apply(text)
@@ -102,7 +125,7 @@ def test_a_value_that_slips_in_before_the_transaction_is_not_written_over(instal
 def test_a_value_deleted_just_before_the_transaction_is_not_brought_back(blue, install, etcd):
     blue.apply(record("web", "A", "10.0.0.1"))
     late = install(context={"before_write": lambda: etcd.delete(ROOT, prefix=True)})
-    steps: list[Put] = late.pending(record("web", "A", "10.0.0.2"))
+    steps = late.pending(record("web", "A", "10.0.0.2"))
     assert late.write([tuple(steps)]) == [Outdated()]
     assert etcd.items() == {}
 

@@ -35,6 +35,10 @@ def test_a_spec_as_people_type_it_is_the_clean_one(typed, clean):
         ("AAAA", "2001:0DB8:0:0:0:0:0:1", "2001:db8::1"),
         ("CNAME", "_Key.Bücher.de", "_key.xn--bcher-kva.de."),
         ("MX", "010   Mail.Example.com", "10 mail.example.com."),
+        ("AAAA", "0:0:0:0:0:FFFF:a00:1", "::ffff:10.0.0.1"),
+        ("AAAA", "1:0:2:0:0:3:0:0", "1:0:2::3:0:0"),
+        ("MX", "10 mail.example.com", "10 mail.example.com."),
+        ("SRV", "0 5 443 a.example.com.", "0 5 443 a.example.com."),
         ("SRV", "0 0 443 .", "0 0 443 ."),
         ("CAA", '0 issue "Ca.org; x=1"', '0 issue "Ca.org; x=1"'),
         (
@@ -63,6 +67,8 @@ def test_a_value_has_one_spelling_that_survives_the_wire(type, typed, canonical)
         ("MX", "10 a.example.org\n20 b.example.org"),
         ("MX", "10 a.example.org; 20 b.example.org"),
         ("MX", "10 @"),
+        ("MX", "10 a..example.org"),
+        ("SRV", "0 0 65536 a.example.org"),
         ("TXT", "x" * 70_000),
     ],
 )

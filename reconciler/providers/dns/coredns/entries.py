@@ -40,7 +40,15 @@ def _original_of(bare: Stored, leaves: Sequence[Stored]) -> Stored | None:
             fellow = leaf.claim.shared and bare.type == leaf.type
             if bare.claim == leaf.claim or not (bare.claim or fellow):
                 return leaf
+        elif not bare.claim and _overwritten_together(leaf, bare):
+            return leaf
     return None
+
+
+def _overwritten_together(leaf: Stored, bare: Stored) -> bool:
+    """With both values gone, only their age says that the keys belong together."""
+    spoilt = leaf.our_leaf and leaf.value == UNREADABLE and leaf.type in MIRRORED_TYPES
+    return spoilt and int(bare.created) >= int(leaf.created)
 
 
 def _next_to_mirror(leaves: Sequence[Stored], owner: str) -> Stored | None:

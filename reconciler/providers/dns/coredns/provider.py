@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from reconciler.providers import Context, Key, Outcome
+from reconciler.providers import Assessment, Context, Invalid, Key, Outcome, Put, Update
 from reconciler.providers.dns.coredns import limits
 from reconciler.providers.dns.coredns.config import CoreDnsConfig
 from reconciler.providers.dns.coredns.etcd import MAX_GUARDS, Etcd
@@ -14,7 +14,7 @@ from reconciler.providers.dns.coredns.reader import Reader
 from reconciler.providers.dns.coredns.writer import Writer
 from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.provider import DnsProvider
-from reconciler.providers.dns.records import Listing, RecordSet
+from reconciler.providers.dns.records import Listing, LiveSet, RecordSet
 
 # Past this many events at once, listing the zone is cheaper than decoding them.
 _FLOOD = 1000
@@ -68,6 +68,19 @@ class CoreDns(DnsProvider):
 
     async def commit(self, zone: str, edits: Sequence[Edit]) -> Outcome:
         return await self._writers[zone].commit(edits)
+
+    async def assess(
+        self, scope: str, puts: Sequence[Put[RecordSet, LiveSet]], *, thorough: bool
+    ) -> Sequence[Assessment]:
+        assessments = list(await super().assess(scope, puts, thorough=thorough))
+        if thorough and (new := {put.target.body.name for put in puts if not put.live}):
+            changing = {put.target.body.name for put in puts if put.live}
+            refusals = await self._writers[scope].preview(new, changing)
+            for at, put in enumerate(puts):
+                refusal = refusals.get(put.target.body.name)
+                if refusal and not put.live and isinstance(assessments[at], Update):
+                    assessments[at] = Invalid(refusal.reason, refusal.message)
+        return assessments
 
     async def watch(self, scope: str, wake: Callable[[Collection[Key] | None], None]) -> None:
         def take(events: list[Json]) -> None:

@@ -44,6 +44,15 @@ class Writer:
                 break
         return Outdated()
 
+    async def preview(self, new: Collection[str], changing: Collection[str]) -> dict[str, Refused]:
+        """Why `commit` would refuse a create at each of the `new` names, if it would."""
+        lines = {name: [name, *self._keyspace.ancestors(name)[:-1]] for name in new}
+        names = {name for line in lines.values() for name in line}.difference(changing)
+        listing = await self._reader.read(names)
+        sites = await self._reader.sites([name for name in names if listing.get(name)])
+        hidden = {name: refusal for name, site in sites.items() if (refusal := self._hides(site))}
+        return {name: hidden[up] for name, line in lines.items() for up in line if up in hidden}
+
     async def _read(self, names: Collection[str]) -> dict[str, Site]:
         try:
             return await self._reader.sites(names)
@@ -60,7 +69,7 @@ class Writer:
         for name, site in sites.items():
             edit = by_name.get(name) or Edit(name, site.entries, site.entries, (), (), ())
             tidy = name in disturbed or _reshapes(edit)
-            if tidy and (refusal := self._objection(site, edit)):
+            if tidy and not (edit.changed or edit.removed) and (refusal := self._hides(site)):
                 return refusal
             if own := self._writes(site, edit, tidy, bare_children.get(name, set())):
                 writes |= own
@@ -96,9 +105,7 @@ class Writer:
 
     def _ours(self, edit: Edit) -> list[Entry]:
         written = [*edit.added, *(new for _, new in edit.changed)]
-        owners = {entry.claim.mark.owner for entry in written if entry.claim} or {
-            self._context.owner
-        }
+        owners = {self._context.owner, *(e.claim.mark.owner for e in written if e.claim)}
         return [entry for entry in edit.after if entry.claim and entry.claim.mark.owner in owners]
 
     def _disturbed_by(self, edit: Edit) -> list[str]:
@@ -109,21 +116,19 @@ class Writer:
         # The apex is crowded, and only a bare key right below it can spoil its groups.
         return above if len(above) == 1 and _bare_types(edit) else above[:-1]
 
-    def _objection(self, site: Site, edit: Edit) -> Refused | None:
+    def _hides(self, site: Site) -> Refused | None:
         """The first key below a name hides its bare key from CoreDNS."""
-        exposed = not (site.crowded or site.below) and len(site.keys) == 1
-        for entry in edit.after if exposed and site.name != self._keyspace.zone else ():
-            bare = entry.ref == site.keys and site.keys[0].role is Role.BARE
-            if bare and entry not in self._ours(edit):
-                if entry.type in ("", "TXT", "PTR"):
-                    break
-                key = site.keys[0].key
-                return Refused(
-                    "WouldHide",
-                    f"CoreDNS would stop serving the {entry.type} record of {site.name} at {key}, "
-                    f"which is not ours; adopt that record, or move its value to {key}/x1",
-                )
-        return None
+        if site.crowded or site.below or len(site.keys) != 1 or site.name == self._keyspace.zone:
+            return None
+        (stored,) = site.keys
+        ours = stored.claim and stored.claim.mark.owner == self._context.owner
+        if ours or stored.role is not Role.BARE or stored.type in ("", "TXT", "PTR"):
+            return None
+        return Refused(
+            "WouldHide",
+            f"CoreDNS would stop serving the {stored.type} record of {site.name} at {stored.key}, "
+            f"which is not ours; adopt that record, or move its value to {stored.key}/x1",
+        )
 
     def _warn_of_limits(self, edit: Edit) -> None:
         if not edit.added:
@@ -131,6 +136,13 @@ class Writer:
         types = [entry.type for entry in edit.after]
         if types.count("TXT") > 1:
             self._context.warn("CoreDNS before 1.9.2 serves only one TXT value of a name")
+        for entry in edit.after if any(new.type in MIRRORED_TYPES for new in edit.added) else ():
+            if entry.id and entry.type != "TXT" and not entry.claim and has_bare(entry):
+                key = self._keyspace.bare(edit.name)
+                self._context.warn(
+                    f"CoreDNS looks for a CNAME or TXT of {edit.name} in {key}, "
+                    "which holds something else; delete that key"
+                )
         zone = self._keyspace.zone
         hosts = [entry.value.split()[-1][:-1] for entry in edit.after if entry.type == "MX"]
         outside = not all(zone_of(host, (zone,)) for host in hosts)
