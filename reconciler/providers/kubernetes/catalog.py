@@ -1,15 +1,17 @@
 """Which kinds the cluster serves. Each API is asked alone, so one that is down stops no other."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import anyio
 
-from reconciler.providers import BackendError
+from reconciler.providers import BackendError, Key
 from reconciler.providers.kubernetes.api import Api, ApiError, Resource, root_of
 from reconciler.providers.kubernetes.fan_out import fan_out
 from reconciler.providers.kubernetes.keys import Kind, group_of
 
 API_DOWN = "ApiUnavailable"
+_SETTLE_SECONDS = 10
 
 
 class Catalog:
@@ -19,9 +21,18 @@ class Catalog:
         self._api = api
         self._served: dict[str, dict[str, Resource]] = {}
         self._loading: dict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._settled_at: dict[Key, float] = {}
 
     def forget(self, api_version: str) -> None:
         self._served.pop(api_version, None)
+
+    def expect_change(self, definition: Key) -> None:
+        self._settled_at[definition] = anyio.current_time() + _SETTLE_SECONDS
+
+    def is_changing(self, needs: Iterable[Key]) -> bool:
+        """Whether one is a CRD whose schema is being replaced, so a refusal may not last."""
+        now = anyio.current_time()
+        return any(now < self._settled_at.get(key, now) for key in needs)
 
     async def exact(self, api_version: str, kind: str) -> Resource | None:
         known = self._served.get(api_version)

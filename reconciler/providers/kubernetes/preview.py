@@ -41,15 +41,16 @@ class Preview:
             puts, lambda put: self._assess(put, thorough), lambda put: Ref.parse(put.key).kind
         )
         verdicts = [as_unknown(r) if isinstance(r, BackendError) else r for r in results]
-        changing = {
-            put.key
-            for put, verdict in zip(puts, verdicts, strict=True)
-            if isinstance(verdict, Update) and Ref.parse(put.key).kind == keys.DEFINITION
-        }
-        # The schema that refused such an object is about to be replaced.
+        for put, verdict in zip(puts, verdicts, strict=True):
+            if (
+                put.live
+                and isinstance(verdict, Update)
+                and Kind.of(put.live.body) == keys.DEFINITION
+            ):
+                self._catalog.expect_change(put.key)
         return [
             _unchecked(put)
-            if isinstance(verdict, Invalid) and changing.intersection(put.target.needs)
+            if isinstance(verdict, Invalid) and self._catalog.is_changing(put.target.needs)
             else verdict
             for put, verdict in zip(puts, verdicts, strict=True)
         ]

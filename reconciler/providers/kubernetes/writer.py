@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeAlias
 
 import anyio
@@ -43,7 +44,14 @@ class Writer:
 
     async def write(self, steps: Sequence[ObjectStep]) -> list[Outcome]:
         results = await fan_out(steps, self._write, lambda step: Ref.parse(step.key).kind)
-        return [as_outcome(r) if isinstance(r, BackendError) else r for r in results]
+        outcomes = (as_outcome(r) if isinstance(r, BackendError) else r for r in results)
+        return list(map(self._lenient, steps, outcomes))
+
+    def _lenient(self, step: ObjectStep, outcome: Outcome) -> Outcome:
+        needs = step.target.needs if isinstance(step, Put) else ()
+        if isinstance(outcome, Refused) and self._catalog.is_changing(needs):
+            return replace(outcome, transient=True)
+        return outcome
 
     async def _write(self, step: ObjectStep) -> Outcome:
         if isinstance(step, Put) and not fits(step):
@@ -83,6 +91,8 @@ class Writer:
         if put.live is None:
             stored = await applier.apply(resource, put, None, dry=False)
         else:
+            if resource.kind == keys.DEFINITION:
+                self._catalog.expect_change(put.key)
             stored = await applier.insisting(
                 resource, put.live.body, lambda live: applier.apply(resource, put, live, dry=False)
             )

@@ -145,6 +145,24 @@ def test_a_fixed_name_is_updated_in_place_or_else_replaced(workspace, declare, s
     assert stored()["app"]["data"] == {"a": "3"}
 
 
+def test_a_definition_gains_the_field_that_its_object_uses_in_one_apply(
+    workspace, declare, cluster, unique
+):
+    cluster.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition(unique))
+    deeper = definition(unique, ("v1", "v2"), ("size", "depth"))
+    declare(
+        declared("app", widget(unique, "app", depth=2)),
+        declared("newer", widget(unique, "newer", "v2")),
+        declared("widgets", deeper, lifecycle={"adopt": "always"}),
+    )
+    workspace.apply(expect=0)
+    widgets = cluster.items(f"/apis/{unique}.example.test/v1/widgets")
+    assert {name: each["spec"] for name, each in widgets.items()} == {
+        "app": {"depth": 2},
+        "newer": {"size": 1},
+    }
+
+
 def test_an_immutable_field_of_a_claim_is_held(workspace, declare, stored):
     declare(declared("app", claim("disk")))
     workspace.apply(expect=0)
