@@ -59,11 +59,12 @@ class VmProvider(Provider[VirtualMachine, Machine]):
 
     @classmethod
     def declare(cls, placement: Any, spec: VirtualMachine) -> Sequence[Target[VirtualMachine]]:
+        fields = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
         target = Target(
             scope="",
             key=None,
             body=spec,
-            fields=spec.model_dump(mode="json", by_alias=True, exclude_none=True),
+            fields={**fields, "power": spec.power},
             family=spec.name,
             holds_data=True,
             secret_fields=("/cloudInit",),

@@ -65,6 +65,7 @@ class FakeVcenter:
 
         self._client = httpx.Client(timeout=None, trust_env=False, verify=False)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *arguments: None  # the client sees it, or was killed
         self.url = f"http://127.0.0.1:{self._server.server_port}/sdk"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         return self

@@ -99,20 +99,21 @@ def test_a_power_cycle_a_replace_and_a_delete_each_wait_for_approval(workspace, 
         return [domain.ID() for domain in host.domains("web")]
 
     workspace.write(kvm(libvirtd.uri), machine(template="a.img"))
-    workspace.apply(expect=0)
-    for machines, action, cpus in (
-        ([machine(template="a.img", cpus=2)], "update", [2]),
-        ([machine(template="b.img", power="stopped")], "replace", [1]),
-        ([], "delete", []),
-    ):
-        before = run_number()
-        workspace.write(kvm(libvirtd.uri), *machines)
-        assert workspace.apply("--yes", expect=1)[WEB]["status"] == "Held"
-        assert run_number() == before
-        workspace.run("approve", WEB, "--yes", expect=0)
-        assert workspace.apply("--yes", expect=0)[WEB]["action"] == action
-        assert host.read("web") == cpus
-        assert run_number() != before
+    with workspace.daemon("--prune-grace", "1ms") as daemon:
+        daemon.wait_for("Synced")
+        for machines, action, cpus in (
+            ([machine(template="a.img", cpus=2)], "update", [2]),
+            ([machine(template="b.img", power="stopped")], "replace", [1]),
+            ([], "delete", []),
+        ):
+            before = run_number()
+            workspace.write(kvm(libvirtd.uri), *machines)
+            assert daemon.wait_for("Held")[WEB]["action"] == action
+            assert run_number() == before
+            workspace.run("approve", WEB, "--yes", expect=0)
+            eventually(lambda: set(daemon.report().statuses.values()) <= {"Synced"}, timeout=60)
+            assert host.read("web") == cpus
+            assert run_number() != before
     assert libvirtd.volumes() == images
 
 
@@ -199,31 +200,29 @@ def test_a_crash_during_a_clone_and_a_failed_start_still_give_one_vm(workspace, 
 
 
 def test_nothing_is_made_while_vcenter_is_unseen_or_is_another_one(workspace, vcsim):
-    with HttpProxy(vcsim.url) as proxy:
-        workspace.write(vcenter(vcsim, url=proxy.url), machine())
-        workspace.apply(expect=0)
-        vm = vcsim.vm("web")
-        for fault in (Refuse(), HTTP_FAULTS["HTML"]):
-            with proxy.inject(fault):
-                assert workspace.apply("--yes", expect=4).statuses == {WEB: "Unknown"}
-        with Vcsim() as other:
-            workspace.write(vcenter(other), machine())
-            entry = workspace.apply("--yes", expect=1)[WEB]
-            assert (entry["status"], entry["reason"]) == ("Held", "BackendChanged")
-            assert other.vms("web") == []
-        workspace.write(vcenter(vcsim, url=proxy.url), machine())
-        assert workspace.apply(expect=0).actions == {WEB: "none"}
-    assert vcsim.vms("web") == [vm]
-
-
-def test_a_rotated_password_is_picked_up_with_no_restart(workspace, vcsim):
     password = workspace.directory / "password"
-    password.write_text("the old one\n")
-    workspace.write(vcenter(vcsim, password={"fromFile": str(password)}), machine())
-    with workspace.daemon("--interval", "300ms") as daemon:
-        assert daemon.wait_for("Unknown")[WEB]["reason"] == "Unauthorized"
-        password.write_text(f"{vcsim.password}\n")
-        daemon.wait_for("Synced")
+    password.write_text("rotated away\n")
+    with HttpProxy(vcsim.url) as proxy:
+        backend = vcenter(vcsim, url=proxy.url, password={"fromFile": str(password)})
+        workspace.write(backend, machine())
+        with workspace.daemon("--interval", "300ms") as daemon:
+            assert daemon.wait_for("Unknown")[WEB]["reason"] == "Unauthorized"
+            password.write_text(f"{vcsim.password}\n")
+            daemon.wait_for("Synced")
+            vm = vcsim.vm("web")
+            for fault in (Refuse(), HTTP_FAULTS["HTML"]):
+                with proxy.inject(fault):
+                    daemon.wait_for("Unknown")
+                daemon.wait_for("Synced")
+            # A second vcsim claims the first one's identity, as a restored vCenter would.
+            for esxi in (False, True):
+                with Vcsim(esxi=esxi) as other:
+                    workspace.write(vcenter(other), machine())
+                    assert daemon.wait_for("Held")[WEB]["reason"] == "BackendChanged"
+                    assert other.vms("web") == []
+                    workspace.write(backend, machine())
+                    daemon.wait_for("Synced")
+    assert vcsim.vms("web") == [vm]
 
 
 @pytest.mark.parametrize("provider", ["vsphere", "libvirt"])

@@ -60,6 +60,15 @@ def test_a_vm_that_vanished_with_its_folder_or_host_is_not_deleted(site, vcsim, 
     assert reasons(site, web) == {"Absent"}
 
 
+def test_in_a_rebuilt_vcenter_a_vm_that_is_not_back_yet_is_not_deleted(site, vcsim):
+    back, away = site.make("back"), site.make("away")
+    vcsim.destroy(vcsim.vm("away"))
+    back.memo["site"] = away.memo["site"] = "the former vCenter"
+    found, missing = site.observe_all([back, away], whole=True)
+    assert (found.mark, missing.reason) == (back.mark, "OutOfSight")
+    assert site.observe(away).reason == "OutOfSight"
+
+
 def test_a_clone_made_by_hand_is_not_ours_though_it_carries_the_mark(site, vcsim):
     web = site.make()
     copy = vcsim.clone(vcsim.vm("web"), "copy")

@@ -26,8 +26,9 @@ def names_pool(path: str, written: str) -> bool:
 
 
 class Layout:
-    def __init__(self, datacenter: str, records: Iterable[Record]) -> None:
+    def __init__(self, datacenter: str, identity: str, records: Iterable[Record]) -> None:
         self.datacenter = datacenter
+        self.identity = identity
         self._records = {record.id: record for record in records if record["name"] is not None}
 
     def __contains__(self, ref_id: str) -> bool:

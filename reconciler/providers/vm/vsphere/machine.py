@@ -127,11 +127,12 @@ def observed(key: Key, record: Record, layout: Layout) -> Present[VsphereMachine
     ours = marked_key(record) == key
     vm = _machine(key, record, layout, settings, settings.get(TEMPLATE) if ours else None)
     places = {"ref": record.ref, "folder": record["parent"], "host": record["runtime.host"]}
+    refs = {name: str(ref._moId) if ref else "" for name, ref in places.items()}
     managed_by = record["config.managedBy"]
     return vm.present(
         mark=Mark.find(settings[MARK]) if ours else None,
         ids=(f"{record.id}/{record['config.uuid']}",),
-        memo={name: str(ref._moId) if ref else "" for name, ref in places.items()},
+        memo={"site": layout.identity, **refs},
         manager="vSphere, as a template"
         if vm.is_template
         else getattr(managed_by, "extensionKey", ""),

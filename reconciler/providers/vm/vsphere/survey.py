@@ -35,7 +35,8 @@ from reconciler.providers.vm.vsphere.session import Session
 class Site:
     ref: Any
     name: str
-    server: str | None
+    vcenter: str | None
+    identity: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +56,12 @@ class Survey:
         """Where each VM that was asked about, or made, was last seen."""
 
     async def identify(self) -> str:
-        self._site = site = await self._find_site()
-        server = site.server
-        if not server:
-            path = "hardware.systemInfo.uuid"
-            host = await read_one(self._session, vim.HostSystem("ha-host"), [path])
-            server = host[path] if host else ""
-        return f"{server}/{site.ref._moId}"
+        site = await self._find_site()
+        if self._site and self._site.identity != site.identity:
+            self.refs.clear()
+            self._configs.clear()
+        self._site = site
+        return site.identity
 
     async def site(self) -> Site:
         self._site = self._site or await self._find_site()
@@ -82,17 +82,23 @@ class Survey:
                 message = f"the user sees {len(found)} datacenters; name one in `datacenter`"
                 raise BackendError("NoDatacenter", message, sent=False)
             ref, name = found[0].ref, unquote(found[0]["name"])
-        return Site(ref, name, (await session.content()).about.instanceUuid)
+        vcenter = (await session.content()).about.instanceUuid
+        return Site(ref, name, vcenter, f"{vcenter or await self._host_uuid()}/{ref._moId}")
+
+    async def _host_uuid(self) -> str:
+        path = "hardware.systemInfo.uuid"
+        host = await read_one(self._session, vim.HostSystem("ha-host"), [path])
+        return str(host[path]) if host else ""
 
     async def listing(self, *, with_vms: bool = True) -> Listing:
         site = await self.site()
         paths = {**layout.PATHS, vim.VirtualMachine: STATE} if with_vms else layout.PATHS
         records = await read_below(self._session, site.ref, paths)
-        if (await self._session.content()).about.instanceUuid != site.server:
+        if (await self._session.content()).about.instanceUuid != site.vcenter:
             raise BackendError("BackendChanged", "another vCenter answered mid-way", sent=False)
         vms = [record for record in records if isinstance(record.ref, vim.VirtualMachine)]
         others = (record for record in records if not isinstance(record.ref, vim.VirtualMachine))
-        self._layout = Layout(site.name, others)
+        self._layout = Layout(site.name, site.identity, others)
         if with_vms:
             listed = {record.id for record in vms}
             self._configs = {ref: each for ref, each in self._configs.items() if ref in listed}
@@ -116,23 +122,34 @@ class Survey:
         return list((records | {record.id: record for record in fresh}).values())
 
     async def observe(self, probes: Mapping[Key, Probe], *, whole: bool) -> dict[Key, Observation]:
+        here = (await self.site()).identity
+        # A reference means nothing, or something else, in another vCenter.
+        strangers = {key for key, probe in probes.items() if probe.memo.get("site", here) != here}
+        probes = {**probes, **{key: Probe(probes[key].target) for key in strangers}}
         seen = None if whole else await self._observe_in_place(probes)
         if seen is None:
-            listing = await self.listing()
-            refs = {probe.memo.get("ref") for probe in probes.values()}
-            vms = (vm for vm in listing.vms if whole or _uuid(vm) in probes or vm.id in refs)
-            found = await self._by_key(await self.configured(vms), listing.layout, probes)
-            seen = {
-                key: each
-                for key, each in found.items()
-                if key in probes or (whole and _marked(each))
-            }
-            unreadable = [vm for vm in listing.vms if not _uuid(vm)]
-            for key in probes.keys() - seen.keys():
-                seen[key] = await self._account_for(key, probes[key], listing.layout, unreadable)
-        self.refs |= {
-            key: each.memo["ref"] for key, each in seen.items() if isinstance(each, Present)
+            seen = await self._observe_by_listing(probes, whole)
+        present = {key: each for key, each in seen.items() if isinstance(each, Present)}
+        self.refs |= {key: each.memo["ref"] for key, each in present.items()}
+        # If none of all our VMs is here, this is another place, and that is the engine's to judge.
+        # If some are, as while a rebuilt vCenter gets its hosts back, the rest may yet follow.
+        if not whole or not present.keys().isdisjoint(probes):
+            seen |= {key: _out_of_sight("vCenter") for key in strangers if seen[key] == Absent()}
+        return seen
+
+    async def _observe_by_listing(
+        self, probes: Mapping[Key, Probe], whole: bool
+    ) -> dict[Key, Observation]:
+        listing = await self.listing()
+        refs = {probe.memo.get("ref") for probe in probes.values()}
+        vms = (vm for vm in listing.vms if whole or _uuid(vm) in probes or vm.id in refs)
+        found = await self._by_key(await self.configured(vms), listing.layout, probes)
+        seen = {
+            key: each for key, each in found.items() if key in probes or (whole and _marked(each))
         }
+        unreadable = [vm for vm in listing.vms if not _uuid(vm)]
+        for key in probes.keys() - seen.keys():
+            seen[key] = await self._account_for(key, probes[key], listing.layout, unreadable)
         return seen
 
     async def _observe_in_place(self, probes: Mapping[Key, Probe]) -> dict[Key, Observation] | None:
@@ -158,7 +175,9 @@ class Survey:
 
     async def reread(self, key: Key) -> Observation:
         ref = vim.VirtualMachine(self.refs[key]) if key in self.refs else await self.find(key)
-        record = await read_one(self._session, ref, STATE + CONFIG) if ref else None
+        record = await read_one(self._session, ref, STATE) if ref else None
+        if record:
+            [record] = await self.configured([record])
         if record is None or not _is(record, key):
             self.refs.pop(key, None)
             return Absent()
@@ -207,15 +226,19 @@ class Survey:
             return _observation(key, record, places)
         for place in ("folder", "host"):
             if probe.memo.get(place) and probe.memo[place] not in places:
-                return Unknown(
-                    "OutOfSight",
-                    f"the VM is not listed, but neither is its {place} {probe.memo[place]}, so it "
-                    "may still exist; if it does not, `reconciler forget` lets it be made anew",
-                )
+                return _out_of_sight(place)
         return Absent()
 
 
 _TWINS = Unknown("DuplicateUuid", "several VMs have this instance UUID; change or remove the copy")
+
+
+def _out_of_sight(place: str) -> Unknown:
+    return Unknown(
+        "OutOfSight",
+        f"the VM is not listed, but the {place} that it was last seen in is gone too, so it may "
+        "still exist; if it does not, `reconciler forget` lets it be made anew",
+    )
 
 
 def _uuid(vm: Record) -> Key:
