@@ -20,6 +20,7 @@ from yaml.events import (
 from reconciler.documents.scalars import Plain, plain
 
 MAX_DEPTH = 100
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 MAX_ALIASED_VALUES = 1_000_000
 _NULLS = frozenset({"~", "null", "Null", "NULL"})
 _STANDARD_TAG = "tag:yaml.org,2002:"
@@ -67,7 +68,7 @@ class Composer:
             self._charge(event, tree, depth)
             return tree
         elif depth >= MAX_DEPTH:
-            raise Refusal(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise Refusal(event, TOO_DEEP)
         elif kind is MappingStartEvent:
             tree = self._mapping(depth + 1)
         else:
@@ -114,6 +115,6 @@ class Composer:
             raise Refusal(event, f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values")
         if isinstance(tree, dict | list):
             if depth >= MAX_DEPTH:
-                raise Refusal(event, f"nested deeper than the limit of {MAX_DEPTH} levels")
+                raise Refusal(event, TOO_DEEP)
             for child in tree.values() if isinstance(tree, dict) else tree:
                 self._charge(event, child, depth + 1)

@@ -9,11 +9,12 @@ from typing import Any
 
 import yaml
 
-from reconciler.documents.composer import MAX_DEPTH, Composer, Refusal
+from reconciler.documents.composer import MAX_DEPTH, TOO_DEEP, Composer, Refusal
 from reconciler.documents.scalars import Plain
 from reconciler.model.errors import ManifestError, Problem
 
 MAX_FILE_BYTES = 64 * 2**20
+_NEWLINE = "\n"
 _BLANK = re.compile(r"\s*")
 
 
@@ -85,11 +86,17 @@ def _read_yaml(text: str, file: str) -> Iterator[Document]:
 
 
 def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
-    line = error.problem_mark.line if error.problem_mark else 0
+    mark = error.problem_mark
+    line = mark.line if mark else 0
     source = "".join(text.split("\n")[line : line + 1])
+    if "nesting depth" in str(error.problem):
+        # libyaml scans ahead, so it can meet its own, higher limit before we meet ours.
+        return line + 1, TOO_DEEP
     if re.match(r"[ -]*\t", source):
         return line + 1, "a tab is used for indentation; YAML allows only spaces"
     message = f"invalid YAML: {error.problem}"
+    if (odd := text.rfind("\xa0", 0, mark.index + len(source) if mark else 0)) >= 0:
+        message += f"; line {text.count(_NEWLINE, 0, odd) + 1} holds a no-break space"
     if error.context and error.context_mark:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     if re.search(r"[:-] +[*@%`]", source):
@@ -99,7 +106,9 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
 
 def _read_json(text: str, file: str) -> Iterator[Document]:
     """Documents stand one after another, or in one array."""
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_int=Plain, parse_float=Plain)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_unique, parse_int=Plain, parse_float=Plain, parse_constant=str
+    )
     line, counted, start = 1, 0, _skip_blank(text, 0)
     try:
         while start < len(text):
@@ -111,13 +120,16 @@ def _read_json(text: str, file: str) -> Iterator[Document]:
             for tree, first, last in spans:
                 line, counted = line + text.count("\n", counted, first), first
                 _check_depth(tree, MAX_DEPTH)
+                # JSON can escape half of a surrogate pair, which is no text.
+                json.dumps(tree, ensure_ascii=False).encode()
                 yield Document(file, line, tree, text[first:last])
             start = _skip_blank(text, end)
     except json.JSONDecodeError as error:
         raise ManifestError([Problem(file, error.lineno, f"invalid JSON: {error.msg}")]) from None
+    except UnicodeError:
+        raise ManifestError([Problem(file, line, "a \\u escape names no character")]) from None
     except RecursionError:
-        limit = f"nested deeper than the limit of {MAX_DEPTH} levels"
-        raise ManifestError([Problem(file, line, limit)]) from None
+        raise ManifestError([Problem(file, line, TOO_DEEP)]) from None
     except KeyError as duplicate:
         # The JSON decoder knows no lines, but the YAML one reads JSON too and names them.
         for _ in _read_yaml(text, file):

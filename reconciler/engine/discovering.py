@@ -87,7 +87,7 @@ async def _discover_scope(
 
 
 def _free_name(kind: str, wish: str, taken: set[str]) -> str:
-    base = "".join(c if c.isprintable() and c not in " #[]" else "-" for c in wish)[:290]
+    base = "".join(c if c.isprintable() and c not in " #" else "-" for c in wish)[:290]
     names = (f"{base}-{number}" if number > 1 else base for number in count(1))
     name = next(name for name in names if f"{kind}/{name}" not in taken)
     taken.add(f"{kind}/{name}")

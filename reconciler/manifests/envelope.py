@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from reconciler.model.address import PART
 from reconciler.providers.fields import Duration, Fields
 
 API_VERSION = "reconciler/v1"
@@ -11,8 +12,8 @@ BACKEND = "Backend"
 
 
 def _name(text: str) -> str:
-    if not text.isprintable() or not set(text).isdisjoint(" #[]"):
-        raise ValueError("a name cannot hold white space, #, [ or ]")
+    if not text.isprintable() or PART in text or text != text.strip():
+        raise ValueError(f"{text!r} holds {PART}, an invisible character or a space at one end")
     return text
 
 
@@ -41,7 +42,7 @@ class LifecycleFields(Fields):
     ignore: tuple[Annotated[str, AfterValidator(_pointer)], ...] | None = None
 
 
-class BackendEnvelope(Fields):
+class Envelope(Fields):
     api_version: Literal["reconciler/v1"]
     kind: str
     name: Name
@@ -49,7 +50,11 @@ class BackendEnvelope(Fields):
     spec: dict[str, Any]
 
 
-class ResourceEnvelope(BackendEnvelope):
+class BackendEnvelope(Envelope):
+    kind: Literal["Backend"]
+
+
+class ResourceEnvelope(Envelope):
     backend: Name | None = None
     depends_on: tuple[AddressText, ...] | None = None
     aliases: tuple[Name, ...] | None = None

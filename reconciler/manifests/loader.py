@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
@@ -136,8 +137,13 @@ def _declares(file: _File) -> bool:
 
 
 def _is_backend(document: Document) -> bool:
+    """Also one whose kind is misspelt, so that the error is about that and not about all else."""
     tree = document.tree
-    return isinstance(tree, dict) and tree.get("kind") == BACKEND and "metadata" not in tree
+    if not isinstance(tree, dict) or "metadata" in tree:
+        return False
+    kind, spec = str(tree.get("kind")), tree.get("spec")
+    has_provider = isinstance(spec, dict) and "provider" in spec
+    return kind == BACKEND or (has_provider and bool(get_close_matches(kind.title(), [BACKEND])))
 
 
 def _parse_each(

@@ -30,7 +30,8 @@ class FieldErrors(Exception):
 
 def dotted(path: FieldPath) -> str:
     parts = (f"[{part}]" if str(part).isdecimal() else f".{part}" for part in path)
-    return "".join(parts).removeprefix(".")
+    text = "".join(parts).removeprefix(".")
+    return text if text.isprintable() else ascii(text)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -25,4 +25,4 @@ def selects(selectors: Sequence[str], address: Address, parent: Address | None =
     if not selectors:
         return True
     names = (whole_of(address), parent) if parent else (whole_of(address),)
-    return any(fnmatchcase(name, selector) for selector in selectors for name in names)
+    return any(name == each or fnmatchcase(name, each) for each in selectors for name in names)

@@ -1,0 +1,146 @@
+"""The operator's commands, beside a running daemon whose timer never fires."""
+
+import json
+
+import pytest
+
+from testbed.command import Workspace, eventually
+from tests.cli.zone import Zone
+
+NO_TIMER = ("--interval", "1h", "--prune-grace", "0")
+
+
+def holds(zone, *labels):
+    eventually(lambda: zone.hosts().keys() == set(labels), f"exactly {labels} in etcd")
+
+
+def test_an_operator_steers_a_running_daemon(on_each_database, zone):
+    space, backend = on_each_database, zone.backend()
+    web, db = zone.record("web"), zone.record("db", lifecycle={"protect": True})
+    space.write(backend, web, db, zone.record("spare"))
+    with space.daemon(*NO_TIMER) as daemon:
+        daemon.wait_for("Synced")
+        assert "a daemon" in space.apply(expect=1).stderr
+        space.plan(expect=0)
+
+        space.run("pause", "--for", "1h", expect=0)
+        zone.delete("web"), zone.delete("spare")
+        assert (
+            daemon.wait_for("Drifted", "DnsRecord/web", "DnsRecord/spare")["DnsRecord/web"][
+                "reason"
+            ]
+            == "Paused"
+        )
+        space.run("resume", "DnsRecord/web", expect=0)
+        holds(zone, "web", "db")
+        space.run("resume", expect=0)
+        holds(zone, "web", "db", "spare")
+
+        space.write(backend, web)
+        daemon.wait_for("Held", "DnsRecord/db")
+        holds(zone, "web", "db")
+        explained = space.run("explain", "DnsRecord/db", expect=0).stdout
+        assert all(
+            part in explained for part in ("Protected", "since:", "reconciler approve DnsRecord/db")
+        )
+        space.run("approve", "DnsRecord/db", expect=1)
+        space.run("approve", "DnsRecord/db", "--yes", expect=0)
+        eventually(lambda: daemon.report().statuses.keys() == {"DnsRecord/web"}, "the row gone")
+    assert zone.hosts().keys() == {"web"}
+
+    events = space.run("history", "DnsRecord/db", "-o", "json", expect=0).json["events"]
+    story = [event["event"] for event in events]
+    assert story == ["created", "paused", "resumed", "held", "approved", "deleted"]
+
+
+def test_forget_drops_the_row_and_leaves_the_object(on_each_database, zone):
+    space = on_each_database
+    space.write(zone.backend(), zone.record("db", lifecycle={"protect": True}))
+    with space.daemon(*NO_TIMER) as daemon:
+        daemon.wait_for("Synced")
+        space.write(zone.backend())
+        daemon.wait_for("Held")
+        space.run("forget", "DnsRecord/db", expect=2)
+        space.run("forget", "DnsRecord/db", "--yes", expect=0)
+        eventually(lambda: daemon.report().json["backends"][0]["strays"], "the stray reported")
+        assert daemon.report().statuses == {}
+    assert zone.hosts().keys() == {"db"}
+    assert "forgotten" in space.run("history", expect=0).stdout
+
+
+def test_a_changed_backend_is_filled_only_once_it_is_accepted(on_each_database, zone):
+    space, moved = on_each_database, f"/moved-{zone.name}"
+    space.write(zone.backend(), zone.record("web"))
+    with space.daemon(*NO_TIMER) as daemon:
+        daemon.wait_for("Synced")
+        space.write(zone.backend(prefix=moved), zone.record("web"))
+        assert daemon.wait_for("Held")["DnsRecord/web"]["reason"] == "BackendChanged"
+        assert zone.etcd.items(moved) == {}
+        space.run("backend", "accept", "internal", expect=0)
+        eventually(lambda: zone.etcd.items(moved), "the new place filled")
+        assert "Unknown" in [entry["status"] for entry in space.status().json["resources"]]
+        space.run("forget", "--orphans", "*", "--yes", expect=0)
+        eventually(lambda: daemon.report()["DnsRecord/web"]["status"] == "Synced", "one entry")
+    assert zone.hosts().keys() == {"web"}
+
+
+def test_a_take_over_ends_without_a_fight(tmp_path, zone, database_url):
+    old, new = (Workspace(tmp_path / name, database_url, name) for name in ("old", "new"))
+    old.write(zone.backend(), zone.record("web", "10.0.0.1"))
+    new.write(zone.backend(), zone.record("web", "10.0.0.2"))
+    with old.daemon(*NO_TIMER) as daemon:
+        daemon.wait_for("Synced")
+        assert "--take-over old" in new.apply(expect=1)["DnsRecord/web"]["message"]
+        new.apply("--take-over", "someone-else", expect=1)
+        assert zone.hosts() == {"web": ["10.0.0.1"]}
+        new.apply("--take-over", "old", expect=0)
+        assert "owner new" in daemon.wait_for("Conflict")["DnsRecord/web"]["message"]
+        old.write(zone.backend())
+        eventually(lambda: daemon.report().statuses == {}, "the old owner letting go")
+    assert zone.hosts() == {"web": ["10.0.0.2"]}
+
+
+def test_the_daemon_keeps_enforcing_the_last_good_manifests(workspace, zone):
+    file = workspace.write("kind: [")
+    with workspace.daemon(*NO_TIMER) as daemon:
+        eventually(lambda: "manifests are invalid" in daemon.log(), "the complaint")
+        assert daemon.get("/readyz").status_code == 503
+        workspace.write(zone.backend(), zone.record("web"))
+        daemon.wait_for("Synced")
+        for damage in (lambda: file.write_text("kind: ["), file.unlink, workspace.manifests.rmdir):
+            damage()
+            eventually(lambda: daemon.metric("manifests_valid") == 0, "the damage noticed")
+            zone.delete("web")
+            holds(zone, "web")
+        assert daemon.get("/readyz").status_code == 200
+        lines = [json.loads(line) for line in daemon.log().splitlines()]
+    assert any("main.yaml:2" in str(line.get("problems")) for line in lines)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("explain", "DnsRecord/nope"),
+        ("history", "DnsRecord/nope"),
+        ("approve", "DnsRecord/nope", "--yes"),
+        ("approve", "DnsRecord/web", "--yes"),
+        ("forget", "DnsRecord/web", "DnsRecord/nope", "--yes"),
+        ("pause", "web", "--for", "1h"),
+        ("resume", "DnsRecord/nope"),
+        ("backend", "accept", "nope"),
+    ],
+    ids=" ".join,
+)
+def test_naming_what_is_not_there_is_an_error_that_changes_nothing(applied, arguments):
+    space, before = applied
+    assert space.run(*arguments, expect=2).stderr.startswith("error: no")
+    assert space.run("state", "export", expect=0).stdout == before
+
+
+@pytest.fixture(scope="module")
+def applied(tmp_path_factory, etcd):
+
+    space, zone = Workspace(tmp_path_factory.mktemp("applied")), Zone(etcd)
+    space.write(zone.backend(), zone.record("web"))
+    space.apply(expect=0)
+    return space, space.run("state", "export", expect=0).stdout

@@ -1,0 +1,36 @@
+import pytest
+
+from reconciler.manifests.references import Reference, UnreadableError, read_secret
+
+
+def read(tmp_path, data):
+    (tmp_path / "secret").write_bytes(data)
+    return read_secret(Reference(("x",), "file", str(tmp_path / "secret")))
+
+
+@pytest.mark.parametrize("data", [b"token", b"token\n", b"token\r\n", b"\xef\xbb\xbftoken\r\n"])
+def test_a_token_file_gives_the_token_however_it_was_saved(tmp_path, data):
+    assert read(tmp_path, data) == "token"
+
+
+def test_a_file_of_several_lines_is_kept_as_it_is(tmp_path):
+    assert read(tmp_path, b"one\ntwo\n") == "one\ntwo\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [(b"\n", "is empty"), (b"\xff\xfe\x00", "not UTF-8"), (b"x" * (2**20 + 1), "limit of 1 MiB")],
+    ids=["empty", "binary", "huge"],
+)
+def test_a_file_that_cannot_be_a_secret_says_why(tmp_path, data, cause):
+    with pytest.raises(UnreadableError, match=cause):
+        read(tmp_path, data)
+
+
+def test_a_spec_with_references_is_still_checked_and_placed_without_them(directory):
+    record = directory.record("t", "[{fromEnv: NOT_SET}]", "TXT")
+    directory.write("t.yaml", record)
+    assert directory.load().resources["DnsRecord/t"].place == ("ex.test", "t.ex.test/TXT")
+    directory.write("t.yaml", record + "  ttl: soon\n")
+    (problem,) = directory.problems()
+    assert problem.startswith("t.yaml:8: spec.ttl")
