@@ -1,5 +1,6 @@
 """What 5,000 records cost of Cloudflare's rate limit, counted at the stand-in, beside octoDNS."""
 
+import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -64,6 +65,7 @@ def octodns_sync(stand_in: CloudflareStandIn) -> None:
 
 
 def main() -> int:
+    logging.disable(logging.WARNING)
     create, quiet = ours(Quirks())
     capped_create, capped_quiet = ours(Quirks(page_cap=1000))
     peer_create, peer_quiet = requests_to_converge(lambda s: lambda: octodns_sync(s), Quirks())

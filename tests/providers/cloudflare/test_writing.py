@@ -1,10 +1,13 @@
 """Batches, refusals, and the comment that holds the mark."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from reconciler.providers import Done, Equal, InDoubt, Invalid, Mark, Outdated, Refused
+from reconciler.providers.dns.cloudflare import provider
+from reconciler.providers.dns.cloudflare.refusals import Refusals
 from testbed.cloudflare import Reply
 from testbed.cloudflare.records import PLANS
 
@@ -66,6 +69,41 @@ def test_a_flood_of_refusals_does_not_use_up_the_rate_limit(cloudflare, driver, 
     assert len(cloudflare.writes) == 100
 
 
+def test_records_that_keep_being_refused_starve_no_other(
+    cloudflare, zone, driver, many, monkeypatch
+):
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(provider, "Refusals", lambda: Refusals(lambda: clock.now))
+    driver.restart()
+    creates = many(80, lambda at: {"ttl": 30 if at < 70 else 60})
+    driver.write_all(creates)
+    assert zone.records() == []
+    outcomes = driver.write_all(creates)
+    assert {(each.reason, each.transient) for each in outcomes[:70]} == {("Rejected", False)}
+    assert len(zone.records()) == 10
+
+    cloudflare.requests.clear()
+    assert driver.write_all(creates[:70]) == outcomes[:70]
+    assert cloudflare.requests == []
+
+    clock.now += 30
+    assert driver.write_all(creates[:70]) == outcomes[:70]
+    assert len(cloudflare.writes) == 20
+
+    clock.now += 30
+    zone.plan = PLANS["enterprise"]
+    assert set(driver.write_all(creates[:70])) == {Done()}
+    assert len(cloudflare.writes) == 21
+
+
+def test_a_whole_batch_that_is_listed_late_costs_few_requests(cloudflare, zone, driver, many):
+    creates = many(200)
+    cloudflare.lose_reply(lambda: zone.unlisted.update(each["id"] for each in zone.records()))
+    assert {type(each) for each in driver.write_all(creates)} == {InDoubt}
+    assert all(isinstance(each, Outdated) or each.transient for each in driver.write_all(creates))
+    assert (len(zone.records()), len(cloudflare.writes)) == (200, 21)
+
+
 def test_a_full_zone_takes_what_fits_and_still_allows_updates(cloudflare, zone, driver, many):
     web, live = driver.create()
     driver.edit(web, 1)
@@ -80,9 +118,10 @@ def test_a_full_zone_takes_what_fits_and_still_allows_updates(cloudflare, zone, 
 
 def test_a_token_that_may_only_read_costs_one_write(cloudflare, zone, driver, many):
     zone.read_only = True
-    [outcome] = set(driver.write_all(many(300)))
-    assert (type(outcome), outcome.reason, len(cloudflare.writes)) == (Refused, "Forbidden", 1)
-    assert "DNS Edit" in outcome.message
+    outcomes = driver.write_all(many(300))
+    assert {(type(each), each.reason) for each in outcomes} == {(Refused, "Forbidden")}
+    assert "DNS Edit" in outcomes[0].message
+    assert len(cloudflare.writes) == 1
 
 
 @pytest.mark.parametrize("status", [200, 408, 500])
@@ -155,8 +194,11 @@ def test_a_release_clears_a_comment_that_held_only_the_mark(cloudflare, zone, dr
 
 
 def test_a_comment_with_no_room_for_the_mark_is_kept_whole(zone, driver, declare):
+    warnings = []
+    driver.restart(warn=warnings.append)
     zone.add("web", "A", "192.0.2.1", comment="x" * 90)
     zone.add("web", "A", "192.0.2.2")
     web = declare("web", "A", "192.0.2.1", "192.0.2.2", ttl=60)
     assert driver.assess(web.put(driver.converge(web))) == Equal()
     assert [(r["comment"], r["ttl"]) for r in zone.records()] == [("x" * 90, 60), (MARK, 60)]
+    assert "web.example.com leaves no room" in warnings[0]

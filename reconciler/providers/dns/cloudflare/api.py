@@ -16,6 +16,7 @@ from reconciler.providers.http import send, unexpected
 
 Body = TypeVar("Body", bound=BaseModel)
 
+REJECTED = "Rejected"
 # Codes for the token, the zone or the path, rather than for a record.
 _BAD_TOKEN = frozenset({1000, 6003, 6111})
 _BAD_PATH = frozenset({1001, 7000, 7003})
@@ -26,7 +27,7 @@ class Rejection(BackendError):
     """Cloudflare refused something in the request, and changed nothing."""
 
     def __init__(self, codes: frozenset[int], message: str) -> None:
-        super().__init__("Rejected", message, sent=False)
+        super().__init__(REJECTED, message, sent=False)
         self.codes = codes
 
 

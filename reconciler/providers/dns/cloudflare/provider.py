@@ -10,6 +10,7 @@ from reconciler.providers.dns.cloudflare.config import CloudflareConfig
 from reconciler.providers.dns.cloudflare.content import read_value, txt_strings
 from reconciler.providers.dns.cloudflare.operations import PROXIABLE
 from reconciler.providers.dns.cloudflare.paging import list_records
+from reconciler.providers.dns.cloudflare.refusals import Refusals
 from reconciler.providers.dns.cloudflare.replies import Record, Zone
 from reconciler.providers.dns.cloudflare.writer import BATCH_LIMIT, Writer
 from reconciler.providers.dns.cloudflare.zones import find_zone, read_name
@@ -38,6 +39,7 @@ class Cloudflare(DnsProvider):
         self._api = Api(config, context)
         self._zones: dict[str, Zone] = {}
         self._writers: dict[str, Writer] = {}
+        self._refusals = {zone: Refusals() for zone in config.zones}
 
     @classmethod
     def locators(cls, config: CloudflareConfig) -> Mapping[str, str]:
@@ -91,12 +93,22 @@ class Cloudflare(DnsProvider):
     async def write(
         self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]
     ) -> Sequence[Outcome]:
-        self._writers.pop(scope, None)
-        return await super().write(scope, changes)
+        zone, write = await self._zone(scope), super().write
+
+        async def send(some: Sequence[Change], most_rejections: int) -> Sequence[Outcome]:
+            self._writers[scope] = Writer(self._api, zone, most_rejections)
+            return await write(scope, some)
+
+        return await self._refusals[scope].write(changes, send)
 
     async def commit(self, zone: str, edits: Sequence[Edit]) -> Outcome:
-        writer = self._writers.setdefault(zone, Writer(self._api, await self._zone(zone)))
-        return await writer.commit(edits)
+        for edit in edits:
+            if any(new.claim and not old.markable for old, new in edit.changed):
+                self.context.warn(
+                    f"the comment of {edit.name} leaves no room for the ownership mark, so only "
+                    "the database knows that the record is ours; shorten the comment"
+                )
+        return await self._writers[zone].commit(edits)
 
     async def _zone(self, name: str) -> Zone:
         """Only `identify` moves on to another zone, so that the engine always learns of it."""

@@ -7,42 +7,45 @@ from reconciler.providers import BackendError, Done, InDoubt, Outcome, Outdated,
 from reconciler.providers.dns.cloudflare.api import Api, Rejection
 from reconciler.providers.dns.cloudflare.comments import comment_limit
 from reconciler.providers.dns.cloudflare.operations import Operation, operations_for
+from reconciler.providers.dns.cloudflare.refusals import DEFERRED, ZONE_FULL
 from reconciler.providers.dns.cloudflare.replies import BatchReply, BatchResult, Zone
 from reconciler.providers.dns.edits import Edit
 
 # The free plan's limit. Larger batches would save little and take longer to fail.
 BATCH_LIMIT = 200
-_MOST_REJECTIONS = 100
 # The record is gone, exists already, or has a neighbour that the listing did not show.
 _OUTDATED = frozenset({81044, 81053, 81054, 81056, 81057, 81058})
-_ZONE_FULL = 81045
+# These end a search sooner: after a lost reply a whole batch is outdated, until it is listed.
+_OUTDATED_WEIGHT = 5
+_OVER_QUOTA = 81045
 
 
 class Writer:
-    """Lives for one call of `Provider.write`."""
+    """Lives for one run of batches, and gives up once too many of them were refused."""
 
-    def __init__(self, api: Api, zone: Zone) -> None:
+    def __init__(self, api: Api, zone: Zone, most_rejections: int) -> None:
         self._api = api
         self._zone = zone
-        self._rejections = 0
+        self._rejections_left = most_rejections
         self._full: Refused | None = None
 
     async def commit(self, edits: Sequence[Edit]) -> Outcome:
         growth = sum(len(edit.added) - len(edit.removed) for edit in edits)
         if self._full and growth > 0:
             return self._full
-        if self._rejections >= _MOST_REJECTIONS:
+        if self._rejections_left <= 0:
             message = "put off, because Cloudflare has just refused many other records"
-            raise BackendError("Deferred", message, sent=False)
+            raise BackendError(DEFERRED, message, sent=False)
         try:
             return await self._send(operations_for(edits, comment_limit(self._zone)))
         except Rejection as rejection:
-            self._rejections += 1
-            if rejection.codes & _OUTDATED:
+            outdated = rejection.codes & _OUTDATED
+            self._rejections_left -= _OUTDATED_WEIGHT if outdated else 1
+            if outdated:
                 return Outdated(str(rejection))
-            if _ZONE_FULL not in rejection.codes:
+            if _OVER_QUOTA not in rejection.codes:
                 return Refused(rejection.reason, str(rejection))
-            full = Refused("ZoneFull", f"{rejection}; delete records or raise the zone's quota")
+            full = Refused(ZONE_FULL, f"{rejection}; delete records or raise the zone's quota")
             self._full = full if growth == 1 else None
             return full
 
