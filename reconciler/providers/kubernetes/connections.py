@@ -2,14 +2,33 @@
 
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from ipaddress import ip_address
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
 from reconciler import __version__
 from reconciler.providers.kubernetes.credentials import Credential
 from reconciler.providers.kubernetes.kubeconfig import Access
+
+
+class _BareClient(httpx.AsyncClient):
+    """Without cookies, redirects and auth flows, which take a quarter of a request's time."""
+
+    def __init__(self, transport: httpx.AsyncHTTPTransport) -> None:
+        super().__init__(transport=transport)
+        self._exchange = transport.handle_async_request
+
+    async def send(
+        self, request: httpx.Request, *, stream: bool = False, **_: object
+    ) -> httpx.Response:
+        response = await self._exchange(request)
+        response.request = request
+        if not stream:
+            async with aclosing(response):
+                await response.aread()
+        return response
 
 
 class Connections:
@@ -19,6 +38,10 @@ class Connections:
         self._access = access
         self._base = str(access.url)
         self._local = _is_loopback(access.url.host)
+        self._proxy = access.cluster.proxy_url
+        if not (self._proxy or self._local or proxy_bypass(access.url.netloc.decode())):
+            proxy = getproxies().get(access.url.scheme)
+            self._proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
         self._idle: list[tuple[ssl.SSLContext, httpx.AsyncClient]] = []
         self._closed = False
         user, name = access.user, access.cluster.tls_server_name
@@ -64,14 +87,9 @@ class Connections:
                 await self.aclose()
 
     def _open(self, tls: ssl.SSLContext) -> httpx.AsyncClient:
-        return httpx.AsyncClient(
-            verify=tls,
-            proxy=self._access.cluster.proxy_url,
-            trust_env=not self._local,
-            timeout=None,
-            # The server keeps an idle connection for 90 s, and most load balancers for 60 s.
-            limits=httpx.Limits(keepalive_expiry=45),
-        )
+        # The server keeps an idle connection for 90 s, and most load balancers for 60 s.
+        limits = httpx.Limits(keepalive_expiry=45)
+        return _BareClient(httpx.AsyncHTTPTransport(verify=tls, proxy=self._proxy, limits=limits))
 
     async def aclose(self) -> None:
         self._closed = True

@@ -7,6 +7,7 @@ from base64 import b64encode
 import pytest
 import yaml
 
+from reconciler.conformance import Proxy
 from reconciler.providers import BackendError
 from reconciler.providers.kubernetes import kubeconfig as kubeconfig_module
 from testbed.kubernetes import ADMIN_TOKEN, TENANT_TOKEN
@@ -120,13 +121,30 @@ def test_credentials_that_cannot_be_had_say_why(log_in, user, words):
         log_in(user)
 
 
-def test_a_server_with_another_authority_is_not_trusted(session, kubeconfig):
-    config = yaml.safe_load(kubeconfig.read_text())
-    del config["clusters"][0]["cluster"]["certificate-authority"]
-    kubeconfig.write_text(yaml.safe_dump(config))
-    session.restart()
+@pytest.fixture
+def reach(session, kubeconfig):
+    def reach(settings):
+        config = yaml.safe_load(kubeconfig.read_text())
+        config["clusters"][0]["cluster"] |= settings
+        kubeconfig.write_text(yaml.safe_dump(config))
+        session.restart()
+        return session.identify()
+
+    return reach
+
+
+@pytest.mark.parametrize("settings", [{"certificate-authority": None}, {"tls-server-name": "x"}])
+def test_a_certificate_that_does_not_fit_is_not_trusted_unasked(reach, identity, settings):
     with pytest.raises(BackendError, match="CERTIFICATE_VERIFY_FAILED"):
-        session.identify()
+        reach(settings)
+    assert reach({"insecure-skip-tls-verify": True}) == identity
+
+
+def test_a_proxy_is_asked_for_a_tunnel(reach, proxy):
+    gateway = Proxy(HOST, proxy.port)
+    with gateway, gateway.record() as requests, pytest.raises(BackendError):
+        reach({"proxy-url": f"http://{HOST}:{gateway.port}"})
+    assert requests[0].body.startswith(f"CONNECT {HOST}:{proxy.port} ".encode())
 
 
 def test_the_files_in_the_variable_are_merged_and_the_first_wins(
