@@ -48,15 +48,18 @@ class Watcher:
         self._catalog = catalog
         self._selector = {"labelSelector": selector(api.context.owner)}
         self._refs: dict[Kind, set[Ref]] = defaultdict(set)
+        self._recent: dict[Kind, set[Ref]] = defaultdict(set)
         self._versions: dict[Kind, str | None] = {}
         self._confined: set[Kind] = set()
         self._changed = anyio.Event()
 
     def note(self, collections: Iterable[Collected], *, whole: bool) -> None:
+        """A key is let go once it was not observed from one whole read to the next."""
         if whole:
-            self._refs.clear()
+            self._refs, self._recent = self._recent, defaultdict(set)
         for collected in collections:
             self._refs[collected.kind].update(collected.refs)
+            self._recent[collected.kind].update(collected.refs)
             self._versions[collected.kind] = collected.api_version
         self._changed.set()
 

@@ -204,6 +204,17 @@ def test_an_object_moves_between_bundles_and_a_broken_one_deletes_nothing(
     assert stored() == before
 
 
+def test_a_bundle_with_an_unknown_kind_applies_the_rest_and_deletes_nothing(
+    workspace, declare, stored
+):
+    declare(bundle("app", files=["app"]))
+    workspace.write(config_map("old"), file="app/objects.yaml")
+    workspace.apply(expect=0)
+    workspace.write(config_map("new"), thing("v1", "ConfgMap", "old"), file="app/objects.yaml")
+    assert "no kind ConfgMap" in workspace.apply("--yes", expect=1).stdout
+    assert sorted(stored()) == ["new", "old"]
+
+
 def test_a_finalizer_holds_a_delete_and_the_row_stays(workspace, declare, cluster, harness):
     declare(declared("app", config_map("app")))
     workspace.apply(expect=0)
@@ -230,6 +241,19 @@ def test_a_namespace_goes_last_and_never_with_other_peoples_objects(
     held = workspace.apply("--yes", expect=1)["KubernetesObject/shop"]
     assert (held["status"], f"ConfigMap/{shop}/theirs" in held["message"]) == ("Held", True)
     assert list(stored(namespace=shop)) == ["theirs"]
+
+
+def test_a_definition_is_not_replaced_under_other_peoples_objects(
+    workspace, declare, cluster, unique
+):
+    crd, path = definition(unique), f"/apis/{unique}.example.test/v1/namespaces/default/widgets"
+    declare(declared("app", crd, lifecycle={"protect": False}))
+    workspace.apply(expect=0)
+    cluster.create(path, widget(unique, "theirs"))
+    crd["spec"]["scope"] = "Cluster"
+    declare(declared("app", crd, lifecycle={"protect": False}))
+    assert workspace.apply("--yes", expect=1)[APP]["status"] == "Held"
+    assert list(cluster.items(path)) == ["theirs"]
 
 
 def test_another_cluster_behind_the_same_kubeconfig_is_held(workspace, declare, kubeconfig):
