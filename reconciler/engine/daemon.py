@@ -136,6 +136,8 @@ class Daemon:
                 await term.run(role, self.monitor, self._secrets)
                 group.cancel_scope.cancel()
         finally:
+            if lease.fault:
+                self._note_store(lease.fault)
             await term.close()
             self._term = None
 

@@ -1,0 +1,39 @@
+# docker build -t reconciler:local .
+ARG PYTHON_IMAGE=docker.io/library/python:3.11-slim
+ARG HELM_IMAGE=docker.io/alpine/helm:4.1.1
+ARG KUSTOMIZE_IMAGE=registry.k8s.io/kustomize/kustomize:v5.8.1
+
+FROM ${HELM_IMAGE} AS helm
+FROM ${KUSTOMIZE_IMAGE} AS kustomize
+
+FROM ${PYTHON_IMAGE} AS build
+COPY . /src
+RUN python -m venv /opt/reconciler \
+ && /opt/reconciler/bin/pip install --no-cache-dir --constraint /src/constraints.txt '/src[vsphere]'
+
+FROM ${PYTHON_IMAGE}
+# kustomize fetches remote bases with git.
+ARG PACKAGES=git
+RUN if [ -n "$PACKAGES" ]; then \
+      apt-get update && apt-get install -y --no-install-recommends $PACKAGES \
+      && rm -rf /var/lib/apt/lists/*; \
+    fi \
+ && echo 'reconciler:x:10001:10001::/tmp:/usr/sbin/nologin' >> /etc/passwd \
+ && echo 'reconciler:x:10001:' >> /etc/group \
+ && mkdir -p /var/lib/reconciler && chown 10001:10001 /var/lib/reconciler
+COPY --from=helm /usr/bin/helm /usr/local/bin/helm
+COPY --from=kustomize /app/kustomize /usr/local/bin/kustomize
+COPY --from=build /opt/reconciler /opt/reconciler
+
+# It writes only to /tmp and, with SQLite, to the working directory. The rest may be read-only.
+ENV PATH=/opt/reconciler/bin:$PATH \
+    HOME=/tmp \
+    RECONCILER_MANIFESTS=/etc/reconciler/manifests \
+    RECONCILER_LISTEN=0.0.0.0:9440
+WORKDIR /var/lib/reconciler
+USER 10001:10001
+EXPOSE 9440
+HEALTHCHECK --interval=15s --timeout=5s --start-period=30s CMD ["python", "-c", \
+  "import http.client, os; c = http.client.HTTPConnection(os.environ['RECONCILER_LISTEN'].replace('0.0.0.0', '127.0.0.1')); c.request('GET', '/healthz'); assert c.getresponse().status == 200"]
+ENTRYPOINT ["reconciler"]
+CMD ["run"]

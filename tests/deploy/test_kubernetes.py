@@ -1,0 +1,64 @@
+"""deploy/kubernetes on a real API server. No Pod runs there, so the test stands in for one."""
+
+from pathlib import Path
+
+import pytest
+
+from testbed.command import eventually
+from testbed.kubernetes import ApiServer
+
+DEPLOY = Path(__file__).parents[2] / "deploy/kubernetes"
+DEPLOYMENT = "/apis/apps/v1/namespaces/reconciler/deployments/reconciler"
+HELLO = "/api/v1/namespaces/default/configmaps/hello"
+
+
+@pytest.fixture(scope="module")
+def api():
+    with ApiServer() as server:
+        yield server
+
+
+def install(api, variant):
+    """A Pod that the namespace's restricted policy would refuse gives a warning."""
+    api.kubectl("apply", "--warnings-as-errors", "-k", DEPLOY / variant)
+    return api.get(DEPLOYMENT)["spec"]["template"]["spec"]
+
+
+def test_the_service_account_can_keep_the_manifests_and_little_else(api, workspace, postgres_url):
+    pod = install(api, "base")
+    account = pod["serviceAccountName"]
+    token = api.kubectl("create", "token", "-n", "reconciler", account).strip()
+    kubeconfig = api.write_kubeconfig(workspace.directory / "kubeconfig", user={"token": token})
+    mounted = pod["volumes"][0]["configMap"]["name"]
+    workspace.write(
+        *api.get(f"/api/v1/namespaces/reconciler/configmaps/{mounted}")["data"].values()
+    )
+    workspace.database, workspace.env["KUBECONFIG"] = postgres_url, str(kubeconfig)
+    container = pod["containers"][0]
+    probes = [container[f"{each}Probe"]["httpGet"] for each in ("startup", "liveness", "readiness")]
+
+    with workspace.daemon("--interval", "1h") as daemon:
+        report = daemon.wait_for("Synced")
+        assert report.json["backends"][0]["warnings"] == []
+        assert all(daemon.get(probe["path"]).is_success for probe in probes)
+        api.delete(HELLO)
+        eventually(lambda: api.get(HELLO), "the repair")
+
+    def status(path):
+        return api.client.get(path, headers={"Authorization": f"Bearer {token}"}).status_code
+
+    assert status("/api/v1/namespaces/kube-system") == 200
+    assert status("/api/v1/namespaces/kube-system/configmaps") == 403
+    assert status("/api/v1/namespaces/reconciler/secrets") == 403
+
+
+def test_the_git_sync_overlay_has_the_daemon_read_the_checkout(api):
+    pod = install(api, "git-sync")
+
+    daemon, sidecar = pod["containers"]
+    flags = dict(argument.split("=", 1) for argument in sidecar["args"])
+    shared = next(m["name"] for m in sidecar["volumeMounts"] if m["mountPath"] == flags["--root"])
+    mounted = next(m["mountPath"] for m in daemon["volumeMounts"] if m["name"] == shared)
+    manifests = next(e["value"] for e in daemon["env"] if e["name"] == "RECONCILER_MANIFESTS")
+    assert manifests.startswith(f"{mounted}/{flags['--link']}/")
+    assert {"name": shared, "emptyDir": {}} in pod["volumes"]
