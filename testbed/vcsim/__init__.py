@@ -38,20 +38,23 @@ def program() -> Path:
 
 
 class Vcsim(Server):
-    """Has the datacenter `DC0`, `LocalDS_0`, `VM Network`, and four VMs such as `DC0_H0_VM0`."""
+    """Has the datacenter `DC0`, `LocalDS_0`, `VM Network`, and unless `empty`, four VMs."""
 
     username = "reconciler"
     password = "vcsim-password"
 
-    def __init__(self, *, tls: bool = False, esxi: bool = False) -> None:
+    def __init__(self, *, tls: bool = False, esxi: bool = False, empty: bool = False) -> None:
         self._program = program()
         super().__init__()
         self._esxi = esxi
+        self._empty = empty
         self.certificates = Certificates.issue(self.directory) if tls else None
         self.url = f"{'https' if tls else 'http'}://{HOST}:{self.port}/sdk"
 
     def command(self) -> list[object]:
         command = [self._program, "-listen", f"{HOST}:{self.port}", f"-esxi={self._esxi}"]
+        if self._empty:
+            command.append("-machines=0")
         if files := self.certificates:
             command += ["-cert", files.server_cert, "-key", files.server_key]
         return [*command, "-username", self.username, "-password", self.password]

@@ -17,12 +17,14 @@ func main() {
 	cert := flag.String("cert", "", "a PEM certificate; without one, plain HTTP")
 	key := flag.String("key", "", "the certificate's key")
 	esxi := flag.Bool("esxi", false, "be a lone host, not a vCenter")
+	machines := flag.Int("machines", 2, "VMs to start with on each host or cluster")
 	flag.Parse()
 
 	model := simulator.VPX()
 	if *esxi {
 		model = simulator.ESX()
 	}
+	model.Machine = *machines
 	if err := model.Create(); err != nil {
 		log.Fatal(err)
 	}

@@ -12,6 +12,7 @@ from reconciler.conformance import (
     Watching,
     WireFaults,
 )
+from testbed.vcsim import Vcsim
 from tests.providers.vm.harnesses import LibvirtHarness, VsphereHarness
 
 
@@ -21,8 +22,8 @@ class VmSuite(ProviderSuite, ConditionalWrites, Refusals, Watching, Discovery, G
 
 class TestVsphere(VmSuite, HttpFaults):
     @pytest.fixture
-    def harness(self, vcsim):
-        with HttpProxy(vcsim.url) as proxy:
+    def harness(self):
+        with Vcsim(empty=True) as vcsim, HttpProxy(vcsim.url) as proxy:
             yield VsphereHarness(vcsim, proxy)
 
 

@@ -54,6 +54,8 @@ class Host:
         return self._pools
 
     async def aclose(self) -> None:
+        # A pool keeps the connection open, and would then close it on the event loop.
+        self._pools = None
         await self._connection.aclose()
 
     async def identify(self) -> str | None:
