@@ -78,6 +78,9 @@ class Agenda:
         work, self.work = self.work, Work()
         return work
 
+    def addresses(self) -> set[Address]:
+        return {*self.settled, *self.unsettled, *self.hopeful, *self._timers}
+
     def clear(self, address: Address) -> None:
         self.settled.pop(address, None)
         self.unsettled.discard(address)
@@ -90,9 +93,13 @@ class Agenda:
         for other in awaits:
             self._waiting[other].add(address)
 
+    @property
+    def next_timer(self) -> float | None:
+        return min(self._timers.values(), default=None)
+
     async def sleep(self, now: float) -> None:
         """Until something is added or heard, or the next timer."""
         self._wake = anyio.Event()
-        next_timer = min(self._timers.values(), default=None)
+        next_timer = self.next_timer
         with anyio.move_on_after(None if next_timer is None else next_timer - now):
             await self._wake.wait()

@@ -1,7 +1,7 @@
 """Binds a backend's places to stored scopes, and distrusts a place that may be another one."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from reconciler.engine.shared import Shared
@@ -10,18 +10,22 @@ from reconciler.model.change import Probe
 from reconciler.model.digest import digest
 from reconciler.model.observation import Present, Unknown
 from reconciler.model.state import Edits, Event, Row, Scope
+from reconciler.model.status import Status
 from reconciler.planning import scopes
-from reconciler.planning.entries import BACKEND_CHANGED, DUPLICATE_SCOPE
+from reconciler.planning.entries import BACKEND_CHANGED, DUPLICATE_SCOPE, status_of
 from reconciler.planning.ownership import is_ours
 from reconciler.providers.contract import Provider
 from reconciler.providers.failures import as_unknown
+from reconciler.store.state import OutdatedStateError
+
+UNANSWERED = Unknown("ProviderError", "the provider gave no answer for it")
 
 
 class Binding:
     def __init__(self, name: str, shared: Shared) -> None:
         self.ids: dict[str, str] = {}
         """The id of each scope, by name."""
-        self.faults: dict[str, Unknown] = {}
+        self.faults = {"": Unknown("Starting", "it has not been reached yet")}
         """Scopes of which nothing is asked until they are bound again."""
         self._name, self._shared = name, shared
         self._identities: dict[str, str | None] = {}
@@ -36,7 +40,6 @@ class Binding:
         ids: dict[str, str] = {}
         faults: dict[str, Unknown] = {}
         locators = _locators(provider)
-        self.release()
         if isinstance(provider, Unknown) or isinstance(locators, Unknown):
             assert isinstance(locators, Unknown)
             ids = self._last_known(backend)
@@ -50,6 +53,9 @@ class Binding:
                 if fault:
                     faults[name] = fault
         self.ids, self.faults = ids, faults
+        # An outage does not give a place up to a second Backend that leads there.
+        lost = {name for name, fault in faults.items() if status_of(fault) is not Status.UNKNOWN}
+        self.release(keep={id for name, id in ids.items() if name not in lost})
 
     async def confirm(self, provider: Provider, names: Iterable[str]) -> bool:
         """Whether these scopes are still the places they were bound as. A failure is a fault."""
@@ -62,80 +68,93 @@ class Binding:
                     self.faults[name] = as_unknown(error)
         return True
 
-    def release(self) -> None:
+    def release(self, keep: Collection[str] = ()) -> None:
         holders = self._shared.scope_holders
-        for scope in [scope for scope, holder in holders.items() if holder == self._name]:
-            del holders[scope]
+        for scope, holder in list(holders.items()):
+            if holder == self._name and scope not in keep:
+                del holders[scope]
+
+    def _rival(self, scope: Scope | None) -> str | None:
+        holder = self._shared.scope_holders.get(scope.id) if scope else None
+        return None if holder == self._name else holder
 
     async def _bind(
         self, provider: Provider, seen: Scope, follow: bool
     ) -> tuple[Scope | None, Unknown | None]:
+        ledger, holders = self._shared.ledger, self._shared.scope_holders
         try:
             self._identities[seen.name] = await provider.identify(seen.name)
         except Exception as error:
-            stored = self._stored()
-            return scopes.same_place(stored, seen) or scopes.former_place(stored, seen), as_unknown(
-                error
-            )
+            return self._presumed(seen), as_unknown(error)
         seen = replace(seen, identity=self._identities[seen.name])
-        generation = self._shared.ledger.generation
-        former = (
-            None
-            if scopes.same_place(self._stored(), seen)
-            else scopes.former_place(self._stored(), seen)
-        )
+        generation = ledger.generation
+        former = scopes.former_place(self._stored(), seen)
         found = await self._finds_our_objects(provider, former) if former else True
-        if isinstance(found, Unknown):
-            return former, found
         async with self._shared.scope_lock:
-            edits = Edits()
+            if former != scopes.former_place(self._stored(), seen):
+                raise OutdatedStateError
             same = scopes.same_place(self._stored(), seen)
-            if same and (rival := self._shared.scope_holders.get(same.id)):
+            if rival := self._rival(same):
                 message = (
                     f"backends {rival} and {self._name} lead to one place; use one Backend for it"
                 )
-                return None, Unknown(DUPLICATE_SCOPE, message)
+                return self._presumed(seen), Unknown(DUPLICATE_SCOPE, message)
+            edits = Edits()
             scope, fault = self._choose(seen, same, former, found, follow, edits)
-            if scope != self._shared.ledger.state.scopes.get(scope.id):
+            if scope != ledger.state.scopes.get(scope.id):
                 edits.scopes[scope.id] = scope
-            await self._shared.ledger.commit(edits, generation)
+            await ledger.commit(edits, generation)
             if not fault:
-                self._shared.scope_holders[scope.id] = self._name
+                holders[scope.id] = self._name
             return scope, fault
+
+    def _presumed(self, seen: Scope) -> Scope | None:
+        """The scope whose rows stay with this backend while it cannot be bound."""
+        stored = self._stored()
+        scope = next(iter(scopes.led_to(stored, seen)), None) or scopes.same_place(stored, seen)
+        return None if self._rival(scope) else scope
 
     def _choose(
         self,
         seen: Scope,
         same: Scope | None,
         former: Scope | None,
-        found: bool,
+        found: bool | Unknown,
         follow: bool,
         edits: Edits,
     ) -> tuple[Scope, Unknown | None]:
         new = replace(seen, id=secrets.token_hex(6))
-        if same or former is None:
-            return (scopes.moved_to(same, seen) if same else new), None
-        if found:
+        here = scopes.moved_to(same, seen) if same else new
+        if former is None:
+            return here, None
+        abandoned = replace(former, abandoned=True, suspect="", accepted="")
+        if found is True and same in (None, former):
             return scopes.moved_to(former, seen), None
+        if found is True:
+            edits.scopes[former.id] = abandoned if self._rows(former) else None
+            return here, None
+        if same and same.locator != seen.locator:
+            here = new
         change = scopes.describe_change(former, seen)
-        if follow and former.locator == seen.locator:
+        if former.accepted in ("*", scopes.signature(seen)):
+            edits.scopes[former.id] = abandoned
+            self._note(edits, "reopened", change)
+            return here, None
+        if follow and former.locator == seen.locator and found is False:
             rows = self._rows(former)
             edits.rows = dict.fromkeys(row.ref for row in rows)
             edits.scopes[former.id] = None
             self._note(
                 edits, "followed", f"{change}; {len(rows)} rows of the old place were dropped"
             )
-            return new, None
-        if former.accepted in ("*", scopes.signature(seen)):
-            edits.scopes[former.id] = replace(former, abandoned=True, suspect="", accepted="")
-            self._note(edits, "reopened", change)
-            return new, None
+            return here, None
         message = (
             f"backend {self._name} may be another place: {change}, and none of our objects is "
             "there; put it back, or to fill the new place run: "
             f"reconciler backend accept {self._name}"
         )
-        return replace(former, suspect=scopes.signature(seen)), Unknown(BACKEND_CHANGED, message)
+        fault = found if isinstance(found, Unknown) else Unknown(BACKEND_CHANGED, message)
+        return replace(former, suspect=scopes.signature(seen)), fault
 
     async def _finds_our_objects(self, provider: Provider, scope: Scope) -> bool | Unknown:
         rows = {row.key: row for row in self._rows(scope)}
@@ -148,13 +167,15 @@ class Binding:
             observed = await provider.observe(scope.name, probes, whole=True)
         except Exception as error:
             return as_unknown(error)
-        owner = self._shared.policy.owner
+        answers = [observed.get(key, UNANSWERED) for key in rows]
         # By mark alone: physical ids can repeat in another place.
-        ours = (
-            isinstance(live := observed.get(key), Present) and is_ours(live, None, owner)
-            for key in rows
-        )
-        return any(ours)
+        owner = self._shared.policy.owner
+        found = sum(isinstance(live, Present) and is_ours(live, None, owner) for live in answers)
+        # Against another identity, a leftover or two do not show that it is a restored copy.
+        other = scope.identity and self._identities[scope.name] not in (None, scope.identity)
+        if found > (sum(row.seen for row in rows.values()) // 2 if other else 0):
+            return True
+        return next((answer for answer in answers if isinstance(answer, Unknown)), False)
 
     def _last_known(self, backend: Backend) -> dict[str, str]:
         state = self._shared.ledger.state

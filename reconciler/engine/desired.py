@@ -34,6 +34,8 @@ class Desired:
         self.in_family: Index[tuple[str, str], Address] = Index()
         self.outage: Unknown | None = None
         """Why no key can be trusted, when the provider could not complete them."""
+        self.unrendered: set[Address] = set()
+        """Bundles whose members are not known."""
         self._backend = backend
         self._dynamic: list[Manifest] = []
         self._values: dict[Address, Values | Unplaced] = {}
@@ -175,6 +177,7 @@ class Desired:
         for address in changed:
             if address in self.manifests:
                 self._troubled.pop(address, None)
+                self.unrendered.discard(address)
                 for member in self.members(address):
                     before[member] = self._remove(member)
                 self._members.pop(address, None)
@@ -195,6 +198,8 @@ class Desired:
             self.at_place.add(place, resource.address)
         if isinstance(resource, Unresolved):
             self._troubled.setdefault(root, replace(resource, address=root, parent=""))
+            if kind_of(resource.address).endswith("Bundle"):
+                self.unrendered.add(root)
         elif resource.target.family:
             self.in_family.add((resource.target.scope, resource.target.family), resource.address)
 

@@ -123,11 +123,15 @@ class StoredLedger(Ledger):
         self._restage()
 
     def _restage(self) -> None:
-        """Outcomes only answer intents. They never bring back a row, or make one current again."""
-        rows = self.state.rows
-        self._staged.rows = {
-            ref: row and replace(row, current=rows[ref].current, approval=rows[ref].approval)
-            for ref, row in self._staged.rows.items()
-            if ref in rows or row is None
-        }
+        """Outcomes only answer intents. They bring back no row, and change nothing else of one."""
+        rows, restaged = self.state.rows, self._staged.rows.copy()
+        for ref, answer in self._staged.rows.items():
+            row = rows.get(ref)
+            if row and answer:
+                restaged[ref] = replace(
+                    row, intent=answer.intent, doubt=answer.doubt, verified=answer.verified
+                )
+            elif answer or (row and row.seen):
+                del restaged[ref]
+        self._staged.rows = restaged
         self._apply(self._staged)

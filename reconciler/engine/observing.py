@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from reconciler.engine.binding import UNANSWERED
 from reconciler.engine.site import Site
 from reconciler.engine.surroundings import View
 from reconciler.engine.threads import compute
 from reconciler.model.address import Key
-from reconciler.model.assessment import Assessment, Equal
+from reconciler.model.assessment import Assessment, Equal, Replace
 from reconciler.model.change import Probe, Put
 from reconciler.model.desired import Declared
 from reconciler.model.observation import Absent, Observation, Present, Unknown
@@ -20,7 +21,6 @@ from reconciler.providers.contract import Provider
 from reconciler.providers.failures import as_unknown
 
 _UNASKED = Unknown("Unresolved", "its manifest is unresolved")
-_UNANSWERED = Unknown("ProviderError", "the provider gave no answer for it")
 _EQUAL = Equal()
 
 
@@ -46,13 +46,17 @@ async def sight(site: Site, view: View, pairs: Sequence[Pair], *, whole: bool) -
     provider, faults = site.connection.provider, site.binding.faults
     for scope, some in by_scope.items():
         assert scope is not None
+        if some and site.desired.outage and scope not in faults:
+            # Which keys are declared is not known, so none is known to be undeclared.
+            sightings += (Sighting(pair, site.desired.outage) for pair in some)
+            continue
         if scope not in faults and scope in site.binding.ids and isinstance(provider, Provider):
             try:
                 sightings += await _Look(site, view, provider, scope).at(some, whole=whole)
                 continue
             except Exception as error:
                 faults[scope] = as_unknown(error)
-        fault = faults.get(scope) or next(iter(faults.values()), _UNANSWERED)
+        fault = faults.get(scope) or next(iter(faults.values()), UNANSWERED)
         sightings += (Sighting(pair, fault) for pair in some)
     return sightings
 
@@ -98,7 +102,7 @@ class _Look:
         sightings = await compute(
             len(pairs),
             lambda: [
-                self._sighting(pair, observed.get(pair.key or "", _UNANSWERED)) for pair in pairs
+                self._sighting(pair, observed.get(pair.key or "", UNANSWERED)) for pair in pairs
             ],
         )
         await self._assess(sightings)
@@ -176,16 +180,14 @@ class _Look:
 
     async def _weigh_hazards(self, sightings: list[Sighting]) -> None:
         for index, sighting in enumerate(sightings):
-            row, live = sighting.pair.row, sighting.observation
-            if sighting.pair.resource or not (row and isinstance(live, Present)):
+            pair, live = sighting.pair, sighting.observation
+            pruned = not pair.resource and pair.row is not None and deletes_on_removal(pair.row)
+            if not (pruned or isinstance(sighting.assessment, Replace)):
                 continue
-            if (
-                deletes_on_removal(row)
-                and is_ours(live, row, self._policy.owner)
-                and not live.terminating
-            ):
+            ours = isinstance(live, Present) and is_ours(live, pair.row, self._policy.owner)
+            if ours and isinstance(live, Present) and not live.terminating:
                 try:
-                    if hazard := await self._provider.hazard(self._scope, row.key, live):
+                    if hazard := await self._provider.hazard(self._scope, pair.key or "", live):
                         sightings[index] = replace(sighting, hazard=hazard)
                 except Exception as error:
-                    sightings[index] = Sighting(sighting.pair, as_unknown(error))
+                    sightings[index] = Sighting(pair, as_unknown(error))

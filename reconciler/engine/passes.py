@@ -147,7 +147,8 @@ class Pass:
     def _schedule(self, planned: Plan, addresses: set[Address]) -> set[Address]:
         """Notes when each address needs another look. Gives those checked for the first time."""
         agenda, desired = self._site.agenda, self._site.desired
-        for address in addresses:
+        # A whole pass also takes off the agenda what was forgotten.
+        for address in agenda.addresses() if self._work.everything else addresses:
             agenda.clear(address)
         for verdict in planned.verdicts:
             self._schedule_one(verdict)
@@ -163,7 +164,9 @@ class Pass:
         address = entry.address if entry else row.address if row else None
         if address is None:
             return
-        site.agenda.wait(address, verdict.wake_at, verdict.awaits)
+        # A single run tries again only what it is worth waiting for.
+        timed = verdict.hopeful or self._shared.interval
+        site.agenda.wait(address, verdict.wake_at if timed else None, verdict.awaits)
         if (
             entry
             and verdict.hopeful

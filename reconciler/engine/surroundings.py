@@ -9,7 +9,7 @@ from reconciler.model.address import Address, Key, whole_of
 from reconciler.model.desired import Declared
 from reconciler.model.state import Entry, Ref, Row
 from reconciler.model.status import Status
-from reconciler.planning.report import merged_outputs
+from reconciler.planning.entries import merged_outputs
 from reconciler.planning.verdict import Standing
 from reconciler.providers.contract import Provider
 
@@ -49,6 +49,9 @@ class View:
         if bundle and bundle.backend.name != self._site.name:
             return bundle.address
         return self.revision.aliases.get(whole)
+
+    def unrendered(self) -> Address | None:
+        return min(self._site.desired.unrendered, default=None)
 
     def fresh_key(self, resource: Declared, former: Key, taken: Collection[Key] = ()) -> Key:
         """Derived, not drawn: after the loss of the database, a create in flight is not doubled."""

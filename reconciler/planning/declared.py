@@ -10,6 +10,7 @@ from reconciler.model.desired import Declared
 from reconciler.model.digest import digest
 from reconciler.model.mark import Mark, tag_of
 from reconciler.model.observation import Absent, Present, Unknown
+from reconciler.model.pointer import overlap
 from reconciler.model.state import Entry, Ref, Row
 from reconciler.model.status import Action, Status
 from reconciler.planning.entries import OBSERVED_ONLY, destruction, polled, status_of
@@ -190,13 +191,15 @@ class Judgement:
             if live.mark:
                 return Status.PENDING, "Renamed", "its mark has its former name", Action.UPDATE
             return Status.DRIFTED, "MarkErased", "its ownership mark was erased", Action.UPDATE
-        if self.row and self.row.digest == self.resource.digest:
+        # The digest leaves secrets out, so it cannot tell on which side one has changed.
+        secret = any(overlap(f"/{d.path}", field) for d in self._diff() for field in self.secrets)
+        if self.row and self.row.digest == self.resource.digest and not secret:
             return Status.DRIFTED, "Changed", "changed outside reconciler", Action.UPDATE
         return Status.DRIFTED, "SpecChanged", "it differs from its manifest", Action.UPDATE
 
     def _replace(self, live: Present, row: Row, put: Put, assessment: Replace) -> Verdict:
         target, cause = self.resource.target, assessment.cause
-        token = destruction(row, live, self.resource.digest)
+        token = destruction(row, live, self.resource.digest, self.sighting.hazard)
         if not is_ours(live, self.row, self.at.policy.owner):
             # Only what carries our mark is ever deleted, and no write can mark this as it is.
             message = f"it is not ours, and cannot be adopted in place: {cause}"

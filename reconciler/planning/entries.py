@@ -1,6 +1,8 @@
 """Pieces of a verdict that declared and undeclared objects share."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from reconciler.model.digest import digest
 from reconciler.model.observation import Present, Unknown
@@ -27,6 +29,15 @@ def status_of(unknown: Unknown) -> Status:
 def destruction(row: Row, live: Present, successor_digest: str, hazard: str = "") -> str:
     """What an approval is bound to: this very object, and the spec that takes its place."""
     return digest(row.scope, row.key, *live.ids, successor_digest, hazard)
+
+
+def merged_outputs(entries: Iterable[Entry]) -> dict[str, Any]:
+    outputs: dict[str, Any] = {}
+    for entry in entries:
+        for name, value in entry.outputs.items():
+            joined = isinstance(value, list) and name in outputs
+            outputs[name] = sorted(outputs[name] + value, key=str) if joined else value
+    return outputs
 
 
 def polled(verdict: Verdict, previous: Entry | None, now: float) -> Verdict:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from reconciler.model.address import Address
+from reconciler.model.address import Address, whole_of
 from reconciler.model.desired import Declared
 from reconciler.model.state import Ref, Row
 from reconciler.model.status import Action, Status
@@ -44,6 +44,10 @@ class Ordering:
         if successor and (cause := self._cause(successor)):
             message = f"it goes once its replacement is Synced: {successor} {cause}"
             return verdict.waiting("WaitingForReplacement", message, awaits=(successor,))
+        member = row.parent not in ("", whole_of(row.address))
+        if member and (bundle := self._at.around.unrendered()):
+            message = f"it may have moved to {bundle}, whose members are not known for now"
+            return verdict.waiting("WaitingForBundle", message, awaits=(bundle,))
         if entry.action is Action.DELETE and (user := self._user_of(row)):
             message = f"it goes after {user}, which depends on it"
             return verdict.waiting("WaitingForDependants", message, awaits=(user,))

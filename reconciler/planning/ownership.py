@@ -31,12 +31,14 @@ def after_outcome(row: Row, outcome: Outcome, now: float) -> Row | None:
     """The row once its intent has been answered. None if it never stood for anything."""
     assert row.intent is not None
     action = row.intent.action
+    earlier = row.doubt and replace(row.doubt, sole=False)
     match outcome:
         case InProgress(handle, message):
-            return replace(row, intent=Intent(action, handle, message))
+            return replace(row, intent=Intent(action, handle, message), doubt=earlier)
         case Done():
-            return replace(row, intent=None, doubt=row.doubt and replace(row.doubt, sole=False))
-        case Refused() if not (row.seen or row.doubt):
+            return replace(row, intent=None, doubt=earlier)
+        # A task that failed may have left something, so its row waits for an observation.
+        case Refused() if not (row.seen or row.doubt or row.intent.handle):
             return None
         case Refused() | Outdated():
             return replace(row, intent=None)

@@ -8,7 +8,7 @@ from reconciler.model.desired import Declared, Unresolved
 from reconciler.planning import grouping, guards
 from reconciler.planning.declared import Judgement
 from reconciler.planning.ordering import Ordering
-from reconciler.planning.undeclared import judge_undeclared, judge_unresolved
+from reconciler.planning.undeclared import judge_undeclared, judge_unresolved, speak_for_members
 from reconciler.planning.verdict import Sighting, Situation, Verdict
 
 
@@ -35,6 +35,7 @@ class Plan:
 
 def plan(sightings: Sequence[Sighting], at: Situation) -> Plan:
     verdicts = [_judge(sighting, at) for sighting in sightings]
+    speak_for_members(verdicts)
     groups = grouping.find_groups(verdicts, at)
     for group in groups:
         grouping.as_replacement(verdicts, group, at)

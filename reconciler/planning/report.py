@@ -10,7 +10,7 @@ from reconciler.model.clock import timestamp
 from reconciler.model.errors import UsageError
 from reconciler.model.state import BackendState, Entry, Row, Scope, State
 from reconciler.model.status import Action, Status
-from reconciler.planning.entries import OBSERVED_ONLY
+from reconciler.planning.entries import OBSERVED_ONLY, merged_outputs
 from reconciler.planning.undeclared import IN_DOUBT
 
 # Worst first.
@@ -28,7 +28,8 @@ REPLACED = "BackendReplaced"
 UNDECLARED = "BackendUndeclared"
 
 
-@dataclass(frozen=True, slots=True)
+# No repr: asyncio takes that of a run's result, at the cost of a whole pass.
+@dataclass(frozen=True, slots=True, repr=False)
 class Report:
     entries: Sequence[Entry]
     backends: Sequence[BackendState]
@@ -104,15 +105,11 @@ def _orphan(row: Row, scope: Scope) -> Entry:
     )
 
 
-def merged_outputs(entries: Iterable[Entry]) -> dict[str, Any]:
-    outputs: dict[str, Any] = {}
-    for entry in entries:
-        for name, value in entry.outputs.items():
-            outputs[name] = outputs.get(name, []) + value if isinstance(value, list) else value
-    return outputs
-
-
 def fold_parts(entries: Sequence[Entry]) -> list[Entry]:
+    # While a bundle cannot be seen, its members' entries say so.
+    bundles = {entry.parent for entry in entries if entry.parent and not entry.retired}
+    if bundles:
+        entries = [e for e in entries if e.address not in bundles or e.status is not Status.UNKNOWN]
     split = {whole_of(entry.address) for entry in entries if PART in entry.address}
     if not split:
         return list(entries)

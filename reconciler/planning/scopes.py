@@ -1,6 +1,6 @@
 """Which stored scope a Backend's place is, and whether it may be a different place by now."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from reconciler.model.digest import digest
@@ -20,15 +20,26 @@ def same_place(stored: Iterable[Scope], seen: Scope) -> Scope | None:
     return min(filter(same, stored), key=lambda scope: _rank(scope, seen), default=None)
 
 
-def former_place(stored: Iterable[Scope], seen: Scope) -> Scope | None:
-    """The place that this Backend, or this address, led to before."""
+def led_to(stored: Iterable[Scope], seen: Scope) -> list[Scope]:
+    """Where a Backend of this name led when it was last bound."""
+    own = (s for s in stored if (s.backend, s.name) == (seen.backend, seen.name))
+    return sorted((s for s in own if not s.abandoned), key=lambda scope: _rank(scope, seen))
 
-    def former(scope: Scope) -> bool:
-        same_address = (scope.provider, scope.locator) == (seen.provider, seen.locator)
-        related = same_address or scope.backend == seen.backend
-        return related and scope.name == seen.name and not scope.abandoned
 
-    return min(filter(former, stored), key=lambda scope: _rank(scope, seen), default=None)
+def former_place(stored: Collection[Scope], seen: Scope) -> Scope | None:
+    """The place that this Backend, or this address, led to before, unless it surely still does.
+
+    An identity alone is no proof: a restored or cloned server keeps it.
+    """
+    same = same_place(stored, seen)
+    own = led_to(stored, seen)
+    if own and same not in own:
+        return own[0]
+    if same:
+        return None if same.locator == seen.locator else same
+    address = (seen.provider, seen.name, seen.locator)
+    here = (s for s in stored if (s.provider, s.name, s.locator) == address and not s.abandoned)
+    return next(here, None)
 
 
 def moved_to(scope: Scope, seen: Scope) -> Scope:
@@ -48,8 +59,8 @@ def describe_change(scope: Scope, seen: Scope) -> str:
 
 def _rank(scope: Scope, seen: Scope) -> tuple[bool, ...]:
     return (
+        scope.locator != seen.locator,
         scope.abandoned,
         scope.identity != seen.identity,
-        scope.locator != seen.locator,
         scope.backend != seen.backend,
     )

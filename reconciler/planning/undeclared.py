@@ -1,15 +1,17 @@
 """The verdict on a row that no resource has claimed, and on a resource that is unresolved."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Literal
 
+from reconciler.model.address import Address
 from reconciler.model.change import Delete, Release
 from reconciler.model.clock import timestamp
 from reconciler.model.desired import Unresolved
 from reconciler.model.observation import Present, Unknown
 from reconciler.model.state import Entry, Row, retired_id
 from reconciler.model.status import Action, Status
-from reconciler.planning.entries import WAITING, destruction, polled, status_of
+from reconciler.planning.entries import WAITING, destruction, merged_outputs, polled, status_of
 from reconciler.planning.ownership import after_observation, deletes_on_removal, disowned, is_ours
 from reconciler.planning.verdict import Sighting, Situation, Verdict
 
@@ -48,6 +50,24 @@ def judge_unresolved(sighting: Sighting, resource: Unresolved, at: Situation) ->
         was_synced=synced and resource.status is Status.UNKNOWN,
     )
     return Verdict(sighting, row, entry)
+
+
+def speak_for_members(verdicts: list[Verdict]) -> None:
+    """In an outage a bundle, or a record in parts, is one resource, and stands as its members."""
+    members: dict[Address, list[Entry]] = defaultdict(list)
+    unknown = {
+        index: verdict.entry
+        for index, verdict in enumerate(verdicts)
+        if verdict.entry and verdict.entry.status is Status.UNKNOWN and not verdict.entry.retired
+    }
+    for entry in unknown.values():
+        members[entry.parent].append(entry)
+    for index, entry in unknown.items():
+        if some := members.get(entry.address):
+            some.sort(key=lambda member: member.address)
+            synced = all(member.was_synced for member in some)
+            entry = replace(entry, was_synced=synced, outputs=merged_outputs(some))
+            verdicts[index] = replace(verdicts[index], entry=entry)
 
 
 def judge_undeclared(sighting: Sighting, row: Row, at: Situation) -> Verdict:

@@ -1,0 +1,231 @@
+"""Grace, protection, the mass-delete hold, approvals, pauses and flapping."""
+
+from dataclasses import replace
+
+import pytest
+
+from reconciler.engine import operations
+from tests.simulation.backend import Model
+from tests.simulation.manifests import machine, record
+
+PROTECTED = {"protect": True}
+
+
+def records(count, **fields):
+    return [record(f"r{number:02}", **fields) for number in range(count)]
+
+
+def test_a_prune_waits_for_the_grace_period_and_anew_after_a_restart(it):
+    it.grace(60)
+    it.given(record("web"))
+    it.given()
+    it.wait(50)
+    it.crash()
+    it.work()
+    it.wait(50)
+    assert it.statuses() == {"Record/web": "Deleting Grace"}
+    it.wait(11)
+    assert it.east.things == {}
+
+
+def test_a_manifest_that_returns_within_the_grace_period_costs_nothing(it):
+    it.grace(60)
+    it.given(record("web"))
+    for _ in range(2):
+        it.given()
+        it.wait(59)
+        it.given(record("web"))
+    assert (it.status("Record/web"), len(it.world.sent)) == ("Synced", 1)
+
+
+def test_nothing_is_pruned_while_the_manifests_are_invalid_but_drift_is_repaired(it):
+    it.grace(60)
+    it.given(record("a"), record("b"))
+    it.given(record("a"))
+    it.leader.fleet.shared.trusted_since = None
+    del it.east.things["a/A"]
+    it.wait(600)
+    it.sweep()
+    assert sorted(it.east.things) == ["a/A", "b/A"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_file_of_zero_bytes_deletes_nothing_until_it_is_removed(it, restart):
+    it.given(record("web"))
+    if restart:
+        it.crash()
+    file = it.directory / "Record-web.yaml"
+    file.write_bytes(b"")
+    it.reload({})
+    it.wait(3600)
+    assert (it.status("Record/web"), list(it.east.things)) == ("Failed EmptyFile", ["web/A"])
+    it.given()
+    assert it.east.things == {}
+
+
+def test_a_missing_reference_shields_its_object(it, monkeypatch):
+    it.given(machine("db"))
+    monkeypatch.delenv("DB_VALUE", raising=False)
+    it.given(machine("new", aliases=["db"], value={"fromEnv": "DB_VALUE"}))
+    assert it.statuses() == {"Machine/new": "Failed UnresolvedReference"}
+    monkeypatch.setenv("DB_VALUE", "hunter22")
+    it.sweep()
+    assert [verb for verb, _ in it.world.sent] == ["create", "update"]
+    assert "hunter22" not in repr(it.state)
+
+
+@pytest.mark.parametrize("document", [record("x", lifecycle=PROTECTED), record("x", name="vault")])
+def test_protection_outlives_the_manifest_and_the_process(stored, document):
+    stored.given(document)
+    stored.given()
+    stored.crash()
+    stored.wait(86400)
+    assert (stored.statuses(), len(stored.east.things)) == ({"Record/x": "Held Protected"}, 1)
+    stored.approve("Record/x")
+    stored.work()
+    assert (stored.east.things, stored.state.rows) == ({}, {})
+    assert stored.events("Record/x") == ["created", "held", "approved", "deleted"]
+
+
+@pytest.mark.parametrize("edit", [{"image": "new"}, {"size": "large"}])
+@pytest.mark.parametrize("lifecycle", [PROTECTED, {"protect": False}])
+def test_protection_holds_a_replace_or_restart_even_in_the_edit_that_lifts_it(it, edit, lifecycle):
+    it.given(machine("db", lifecycle=PROTECTED))
+    it.given(machine("db", lifecycle=lifecycle, **edit))
+    it.sweep()
+    assert (it.status("Machine/db"), len(it.world.sent)) == ("Held Protected", 1)
+    it.approve("Machine/db")
+    it.work()
+    assert (it.statuses(), len(it.east.things)) == ({"Machine/db": "Synced"}, 1)
+
+
+def test_protection_is_lifted_by_an_edit_of_its_own(it):
+    it.given(record("vault"))
+    it.given(record("vault", lifecycle={"protect": False}))
+    it.given()
+    assert it.east.things == {}
+
+
+def approved_but_not_done(it, *documents):
+    it.given(record("vault"))
+    it.given(*documents)
+    it.command(operations.pause, (), 30)
+    it.approve("Record/vault")
+    it.work()
+
+
+def test_an_approval_is_bound_to_the_spec(it):
+    approved_but_not_done(it, record("vault", image="new"))
+    it.given(record("vault", image="newer"))
+    it.wait()
+    assert (it.status("Record/vault"), len(it.world.sent)) == ("Held Protected", 1)
+
+
+def test_an_approval_is_bound_to_the_action(it):
+    approved_but_not_done(it, record("vault", image="new"))
+    it.given()
+    it.wait()
+    assert (it.statuses(), len(it.world.sent)) == ({"Record/vault": "Held Protected"}, 1)
+
+
+def test_an_approval_is_bound_to_the_object(it):
+    approved_but_not_done(it)
+    old = it.east.things["vault/A"]
+    it.east.plant("vault/A", old.fields, old.mark)
+    it.wait()
+    assert (it.statuses(), len(it.world.sent)) == ({"Record/vault": "Held Protected"}, 1)
+
+
+def test_declaring_a_resource_again_voids_its_approval(it):
+    approved_but_not_done(it)
+    it.given(record("vault"))
+    it.given()
+    it.wait()
+    assert (it.statuses(), len(it.world.sent)) == ({"Record/vault": "Held Protected"}, 1)
+
+
+@pytest.mark.parametrize("then", [[], [record("box", image="new")]])
+def test_what_would_take_more_with_it_is_held(it, monkeypatch, then):
+    async def hazard(self, scope, key, live):
+        return "3 objects of others"
+
+    monkeypatch.setattr(Model, "hazard", hazard)
+    it.given(record("box"))
+    it.given(*then)
+    assert (it.statuses(), len(it.world.sent)) == ({"Record/box": "Held Occupied"}, 1)
+
+
+def test_without_consent_only_the_rest_is_done(it):
+    it.policy = replace(it.policy, consent=frozenset())
+    it.given(record("a"), record("b"))
+    it.given(record("b", image="new"), record("c"))
+    held = "Held ConfirmationRequired"
+    assert it.statuses() == {"Record/a": held, "Record/b": held, "Record/c": "Synced"}
+
+
+@pytest.mark.parametrize(("total", "removed", "left"), [(10, 10, 0), (11, 11, 11), (37, 11, 26)])
+def test_a_mass_delete_is_more_than_ten_and_more_than_three_tenths(it, total, removed, left):
+    it.given(*records(total))
+    it.given(*records(total - removed))
+    assert len(it.east.things) == left
+
+
+def test_replaces_count_as_deletes_while_creates_and_updates_go_on(it):
+    it.given(*records(11), record("web"))
+    it.given(*records(6, image="new"), record("web", value="2"), record("new"))
+    statuses = it.statuses()
+    assert (statuses.pop("Record/web"), statuses.pop("Record/new")) == ("Synced", "Synced")
+    assert list(statuses.values()) == ["Held MassDelete"] * 11
+
+
+def test_rows_in_grace_count_towards_a_mass_delete(it):
+    it.grace(60)
+    it.given(*records(12))
+    it.given(*records(6))
+    it.wait(30)
+    it.given()
+    it.wait()
+    assert len(it.east.things) == 12
+
+
+def test_the_hold_is_latched_when_the_numbers_shift(stored):
+    it = stored
+    it.given(*records(12))
+    it.given()
+    it.approve("Record/r0[0-4]")
+    it.given(*records(8)[5:])
+    it.crash()
+    it.wait()
+    assert sorted(it.statuses().values()) == ["Held MassDelete"] * 4 + ["Synced"] * 3
+    assert len(it.east.things) == 7
+
+    it.given()
+    assert sorted(it.east.things) == ["r08/A", "r09/A", "r10/A", "r11/A"]
+    it.crash()
+    it.policy = replace(it.policy, allow_mass_delete=True)
+    it.work()
+    assert it.east.things == {}
+
+
+def test_a_pause_stops_the_selected_writes_and_not_observation(it):
+    it.given(record("a"), record("b"))
+    it.command(operations.pause, ["Record/a"], 3600)
+    it.east.things.clear()
+    it.work()
+    assert it.statuses() == {"Record/a": "Drifted Paused", "Record/b": "Synced"}
+    it.wait(3601)
+    assert it.status("Record/a") == "Synced"
+
+
+def test_drift_that_returns_after_each_repair_is_flapping_and_backs_off(it):
+    it.given(record("web"))
+    seen = set()
+    for _ in range(60):
+        it.thing("Record/web").change(fields={"value": "theirs", "image": "old", "size": "small"})
+        it.sweep()
+        seen.add(it.status("Record/web"))
+        it.wait(30)
+    assert "Drifted Flapping" in seen
+    assert len(it.world.sent) < 20
+    it.wait()
+    assert it.status("Record/web") == "Synced"

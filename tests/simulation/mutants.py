@@ -1,0 +1,107 @@
+"""Ways to break the engine. A simulation that lets one of them pass proves nothing."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from unittest.mock import patch
+
+from reconciler.engine import observing, passes
+from reconciler.engine.lease import Lease
+from reconciler.model.observation import Absent, Unknown
+from reconciler.planning import declared, guards, matching, ownership, undeclared
+from reconciler.planning.verdict import Verdict
+from tests.simulation.exploring import explore
+from tests.simulation.referee import ViolationError
+
+_HISTORIES = 25
+
+
+def _unknown_read_as_absent():
+    sighting = observing._Look._sighting
+
+    def mutant(self, pair, observation):
+        return sighting(self, pair, Absent() if isinstance(observation, Unknown) else observation)
+
+    return [patch.object(observing._Look, "_sighting", mutant)]
+
+
+def _no_intent():
+    return [patch.object(passes, "add_intents", lambda writes, edits: None)]
+
+
+def _aliases_before_own_name():
+    claim = matching._claim
+
+    def mutant(resources, *rest):
+        aliased = [replace(r, address=r.aliases[0]) for r in resources if r.aliases]
+        first = claim(aliased, *rest)
+        taken = {r.address: first[a] for r in resources for a in r.aliases[:1] if a in first}
+        return claim(resources, *rest) | taken
+
+    return [patch.object(matching, "_claim", mutant)]
+
+
+def _a_row_is_proof_of_ownership():
+    def mutant(live, row, owner):
+        return row is not None or ownership.is_ours(live, row, owner)
+
+    return [patch.object(module, "is_ours", mutant) for module in (declared, undeclared)]
+
+
+def _no_deadline_on_the_lease():
+    return [patch.object(Lease, "check", lambda self: None)]
+
+
+def _no_doubt_window():
+    return [patch.object(ownership, "SETTLE_SECONDS", 0)]
+
+
+def _no_protection():
+    gate = guards.gate
+
+    def mutant(verdict, at, *, mass):
+        gated = gate(verdict, at, mass=mass)
+        return verdict if gated.entry and gated.entry.reason == "Protected" else gated
+
+    return [patch.object(guards, "gate", mutant)]
+
+
+def _no_mass_delete_hold():
+    return [patch.object(guards, "is_mass_delete", lambda verdicts, at: False)]
+
+
+def _no_wake_up_of_what_waits():
+    waiting = Verdict.waiting
+
+    def mutant(self, *args, **options):
+        return replace(waiting(self, *args, **options), awaits=())
+
+    return [patch.object(Verdict, "waiting", mutant)]
+
+
+MUTANTS = {
+    mutant.__name__[1:].replace("_", " "): mutant
+    for mutant in (
+        _unknown_read_as_absent,
+        _no_intent,
+        _aliases_before_own_name,
+        _a_row_is_proof_of_ownership,
+        _no_deadline_on_the_lease,
+        _no_doubt_window,
+        _no_protection,
+        _no_mass_delete_hold,
+        _no_wake_up_of_what_waits,
+    )
+}
+
+
+def hunt(name, seeds):
+    """The rule that catches the mutant and the seed that shows it, or None."""
+    with ExitStack() as patches:
+        for each in MUTANTS[name]():
+            patches.enter_context(each)
+        for seed in seeds:
+            try:
+                explore(seed, _HISTORIES, quiet=True)
+            except ViolationError as violation:
+                return violation.rule, seed
+    return None

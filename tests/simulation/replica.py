@@ -1,0 +1,177 @@
+"""One process that holds the lease: the daemon's parts, with a scheduler for its loops."""
+
+import math
+from contextlib import contextmanager
+from functools import partial
+from unittest.mock import patch
+
+from reconciler.engine.fleet import Fleet
+from reconciler.engine.lease import Lease
+from reconciler.engine.sentry import Sentry
+from reconciler.engine.shared import Shared
+from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.state import Edits, State
+from reconciler.store.database import Database
+from reconciler.store.lease import Granted, Loaded, Role
+from tests.simulation.scheduler import current, gate
+
+INTERVAL = 30
+_MOST_PASSES = 200
+
+
+class OutageError(StoreError):
+    """Any other `StoreError`, such as a violated constraint, is a fault of the engine."""
+
+
+class FaultyDatabase(Database):
+    def __init__(self, url, clock):
+        super().__init__(url, clock)
+        self.down = False
+        self.replies_to_lose = 0
+        self.committed, self.changes = State(), 0
+        """The sum of all commits, which spares reading the database after every move."""
+
+    def now(self, connection):
+        return self.clock.now()
+
+    def note(self, edits):
+        edits.apply_to(self.committed)
+        self.changes += 1
+
+
+async def _in_store(call, *args):
+    replica = current.get().replica
+    database = replica.database
+    await gate()
+    if database.down:
+        raise OutageError("the database is down")
+    try:
+        result = call(*args)
+    except StoreError as error:
+        raise AssertionError(f"the database refused: {error}") from None
+    commits = bool(args) and isinstance(args[0], Edits)
+    if commits:
+        database.note(args[0])
+    await gate()
+    if commits and database.replies_to_lose:
+        database.replies_to_lose -= 1
+        raise OutageError("the connection closed after the commit")
+    return result
+
+
+@contextmanager
+def store_behind_gates():
+    with (
+        patch("reconciler.engine.ledger.in_store", _in_store),
+        patch("reconciler.engine.lease.in_store", _in_store),
+    ):
+        yield
+
+
+class Replica:
+    def __init__(self, scheduler, database, policy, interval):
+        self.database, self.policy, self.interval = database, policy, interval
+        self.lease = Lease(database, policy.owner)
+        self.manifests = {}
+        self.fleet = None
+        self.activities = {}
+        self.ended = False
+        self._scheduler = scheduler
+        self._turn = 0
+
+    @property
+    def ledger(self):
+        return self.fleet.shared.ledger
+
+    def lead(self, revision):
+        """Whether it won the lease."""
+
+        async def start():
+            granted = await self.lease.acquire(Role.COMMAND, Loaded(revision.digest, 0))
+            if isinstance(granted, Granted):
+                ledger, clock = await self.lease.open_ledger(), self.database.clock
+                shared = Shared(revision, ledger, self.policy, clock, interval=self.interval)
+                shared.check_lease, shared.trusted_since = self.lease.check, clock.now()
+                self.fleet = Fleet(shared)
+
+        self.do(start)
+        return self.fleet is not None
+
+    def use(self, revision, manifests):
+        self._finish("use")
+        gone = [name for name in self.activities if name[1] not in ("", *revision.backends)]
+        self._scheduler.cancel([self.activities.pop(name) for name in gone])
+        self.manifests = manifests
+        self._begin(("use", ""), partial(self.fleet.use, revision))
+
+    def hear_commands(self):
+        async def hear():
+            await self.ledger.catch_up(await _in_store(self.lease.store.changes))
+
+        self._finish("hear")
+        self._begin(("hear", ""), hear)
+
+    def sweep(self):
+        self._finish("sweep")
+        for name, site in self.fleet.sites.items():
+            self._begin(("sweep", name), Sentry(site).sweep)
+
+    def work(self, gates=math.inf, stride=math.inf):
+        """Until nothing is due. Turns are taken every `stride` gates. Gives the gates left."""
+        passes = 0
+        while gates > 0 and not self.ended:
+            for name, controller in self.fleet.controllers.items():
+                idle = ("pass", name) not in self.activities
+                if idle and not self.fleet.shared.stopping and controller.due():
+                    self._begin(("pass", name), controller.step)
+                    passes += 1
+            assert passes < _MOST_PASSES, "the engine spins without waiting for anything"
+            if not self.activities:
+                break
+            self._turn += 1
+            name = list(self.activities)[self._turn % len(self.activities)]
+            allowed = min(gates, stride)
+            left = self._advance(name, allowed)
+            if allowed < math.inf:
+                gates -= allowed - left
+            if self.database.down and passes > len(self.fleet.controllers):
+                break
+        return gates
+
+    def do(self, call):
+        self._begin(("do", ""), call)
+        self._finish("do")
+
+    def kill(self):
+        self._scheduler.cancel(self.activities.values())
+        self.activities, self.ended = {}, True
+
+    def finish_passes(self):
+        self._finish("pass")
+
+    def _finish(self, kind):
+        while mine := [name for name in self.activities if name[0] == kind]:
+            self._advance(mine[0], math.inf)
+            # Still there, it waits for a lock.
+            for name in list(self.activities) if mine[0] in self.activities else ():
+                self._advance(name, 1)
+
+    def _begin(self, name, call):
+        if not self.ended:
+            self.activities[name] = self._scheduler.begin(self, call)
+            self._advance(name, 0)
+
+    def _advance(self, name, gates):
+        if name not in self.activities:
+            return gates
+        left = self._scheduler.advance(self.activities[name], gates)
+        for each, activity in list(self.activities.items()):
+            if activity.task.done() and self.activities.pop(each, None):
+                self._note_end(each[0], activity.task.exception())
+        return left
+
+    def _note_end(self, kind, error):
+        if isinstance(error, LeaseLostError) or (kind == "use" and isinstance(error, OutageError)):
+            self.kill()
+        elif error and not isinstance(error, OutageError):
+            raise error
