@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import gc
+import sys
 from typing import Annotated
 
 import typer
@@ -40,6 +41,8 @@ def main() -> None:
     # State is many small objects that live long and form no cycles. Scanning them for garbage
     # at Python's usual pace would take more time than all the work on them.
     gc.set_threshold(200_000, 20, 100)
+    # httpx imports its own command line, and with it Rich and Pygments, unless that fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         app(prog_name="reconciler")
     finally:

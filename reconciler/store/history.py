@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, select
 
 from reconciler.model.address import selects
 from reconciler.model.state import Event
+from reconciler.store.bulk import insert_many
 from reconciler.store.database import Database
 from reconciler.store.tables import history
 
@@ -15,21 +16,12 @@ KEEP_EVENTS = 100_000
 
 
 def append_events(connection: Connection, owner: str, events: Sequence[Event]) -> None:
-    if events:
-        values = [
-            {
-                "owner": owner,
-                "at": event.at,
-                "address": event.address,
-                "parent": event.parent,
-                "backend": event.backend,
-                "event": event.event,
-                # Postgres has no NUL in text.
-                "message": event.message.replace("\0", "\\0"),
-            }
-            for event in events
-        ]
-        connection.execute(insert(history), values)
+    # Postgres has no NUL in text.
+    rows = [
+        (owner, e.at, e.address, e.parent, e.backend, e.event, e.message.replace("\0", "\\0"))
+        for e in events
+    ]
+    insert_many(connection, history, "owner, at, address, parent, backend, event, message", rows)
 
 
 def newest_first(connection: Connection, owner: str) -> Iterator[Event]:

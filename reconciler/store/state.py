@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
 from reconciler.model.digest import digest
 from reconciler.model.errors import LeaseLostError, StoreError
 from reconciler.model.state import BackendState, Edits, Entry, Pause, Row, Scope, State
 from reconciler.store import tables
+from reconciler.store.bulk import insert_many
 from reconciler.store.database import Database
 from reconciler.store.history import append_events
 from reconciler.store.owners import lock_owner
 
 Record = TypeVar("Record")
+Encoded = Sequence[tuple[Table, str, Sequence[tuple[object, ...]]]]
 _IDS_PER_STATEMENT = 2000
 _ADAPTERS: dict[type, TypeAdapter[Any]] = {
     Scope: TypeAdapter(list[Scope]),
@@ -106,35 +108,32 @@ def _json(kind: type[Record], records: Sequence[Record]) -> str:
     return _ADAPTERS[kind].dump_json(records, exclude_defaults=True).decode()
 
 
-def _encode(owner: str, edits: Edits) -> dict[Table, list[dict[str, Any]]]:
+def _encode(owner: str, edits: Edits) -> Encoded:
     """Done ahead of the transaction, which holds the owner's lock."""
 
     def each(
         kind: type[Record], changed: Mapping[Any, Record | None]
-    ) -> Iterator[tuple[Record, dict[str, Any]]]:
-        for record in changed.values():
-            if record is not None:
-                yield record, {"owner": owner, "data": _json(kind, [record])[1:-1]}
+    ) -> Iterator[tuple[Record, str]]:
+        return ((record, _json(kind, [record])[1:-1]) for record in changed.values() if record)
 
-    return {
-        tables.scopes: [
-            common | {"id": s.id, "place": digest(s.provider, s.name, s.locator, s.identity or "")}
-            for s, common in each(Scope, edits.scopes)
-        ],
-        tables.objects: [
-            common | {"scope": r.scope, "key": r.key, "address": r.address, "is_current": r.current}
-            for r, common in each(Row, edits.rows)
-        ],
-        tables.entries: [common | {"id": e.id} for e, common in each(Entry, edits.entries)],
-        tables.backends: [
-            common | {"id": b.name} for b, common in each(BackendState, edits.backends)
-        ],
-    }
+    scopes = [
+        (owner, s.id, digest(s.provider, s.name, s.locator, s.identity or ""), data)
+        for s, data in each(Scope, edits.scopes)
+    ]
+    rows = [
+        (owner, r.scope, r.key, r.address, r.current, data) for r, data in each(Row, edits.rows)
+    ]
+    entries = [(owner, entry.id, data) for entry, data in each(Entry, edits.entries)]
+    backends = [(owner, b.name, data) for b, data in each(BackendState, edits.backends)]
+    return [
+        (tables.scopes, "owner, id, place, data", scopes),
+        (tables.objects, "owner, scope, key, address, is_current, data", rows),
+        (tables.entries, "owner, id, data", entries),
+        (tables.backends, "owner, id, data", backends),
+    ]
 
 
-def _write(
-    connection: Connection, owner: str, edits: Edits, encoded: Mapping[Table, list[dict[str, Any]]]
-) -> None:
+def _write(connection: Connection, owner: str, edits: Edits, encoded: Encoded) -> None:
     """Deletes before it inserts, so that two rows can swap addresses under the constraints."""
     keys: dict[str, list[str]] = defaultdict(list)
     for scope, key in edits.rows:
@@ -145,9 +144,8 @@ def _write(
     _delete(connection, tables.scopes, owner, "id", edits.scopes)
     _delete(connection, tables.entries, owner, "id", edits.entries)
     _delete(connection, tables.backends, owner, "id", edits.backends)
-    for table, values in encoded.items():
-        if values:
-            connection.execute(insert(table), values)
+    for table, columns, values in encoded:
+        insert_many(connection, table, columns, values)
     append_events(connection, owner, edits.events)
     head: dict[str, Any] = {"changes": tables.owners.c.changes + 1}
     if edits.pauses is not None:
