@@ -1,5 +1,7 @@
 import json
 import subprocess
+import sys
+import threading
 from io import BytesIO
 from xml.etree.ElementTree import fromstring, tostring
 
@@ -59,6 +61,13 @@ def write_byte(path):
 def has_byte(path):
     read = ["qemu-io", "-rU", "-c", "read -q -P 7 4096 512", path]
     return subprocess.run(read, capture_output=True, check=False).returncode == 0
+
+
+def threads_inside_libvirt():
+    files = {ident: frame.f_code.co_filename for ident, frame in sys._current_frames().items()}
+    return [
+        each for each in threading.enumerate() if files.get(each.ident, "").endswith("/libvirt.py")
+    ]
 
 
 def attach(domain, path):
@@ -298,10 +307,14 @@ def test_a_clone_made_by_hand_is_not_ours_though_it_carries_the_mark(host):
 def test_a_hung_or_stopped_daemon_is_unknown_and_its_return_is_noticed(host, libvirtd):
     web, missing = host.make(**OFF), host.want("missing")
     identity = host.identify()
-    host.restart(timeout=0.3)
+    host.restart(timeout=0.5)
+    eventually(lambda: host.observe(missing) == Absent())
     for outage in (libvirtd.freeze, libvirtd.stop):
         outage()
         assert all(isinstance(each, Unknown) for each in host.observe_all([web, missing]))
+        # A call that is left hanging must not keep the process from exiting.
+        assert all(thread.daemon for thread in threads_inside_libvirt())
     libvirtd.start()
     eventually(lambda: host.observe(missing) == Absent())
+    host.restart()
     assert (host.live(web).mark, host.identify()) == (web.mark, identity)

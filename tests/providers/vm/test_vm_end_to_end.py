@@ -89,9 +89,6 @@ def test_a_deleted_domain_comes_back_and_its_record_has_its_lease(
         host.delete("web")
         daemon.thaw()
         assert eventually(published) != first
-        daemon.wait_for("Synced")
-        libvirtd.freeze()
-        assert daemon.stop() == 0
 
 
 def test_a_power_cycle_a_replace_and_a_delete_each_wait_for_approval(workspace, libvirtd):

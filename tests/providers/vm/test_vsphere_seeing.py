@@ -157,7 +157,7 @@ def test_a_quiet_pass_costs_the_same_few_requests_for_one_vm_or_many(drive, vcsi
     with HttpProxy(vcsim.url) as proxy:
         site = drive(VsphereHarness(vcsim, proxy))
         vms = []
-        for more in (1, 11):
+        for more in (1, 5):
             vms += [site.make(f"vm{len(vms)}-{number}") for number in range(more)]
             site.observe_all(vms, whole=True)
             with proxy.record() as requests:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from math import ceil
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element, fromstring
@@ -43,9 +43,7 @@ class Connection:
         """A broken connection never heals, so it is replaced. One that hangs is not doubled."""
         opening = self._opening
         if opening is None or (opening.done() and not _usable(opening)):
-            self._opening = opening = Future()
-            opening.set_running_or_notify_cancel()
-            threading.Thread(target=self._open, args=[opening], daemon=True).start()
+            self._opening = opening = _in_thread(self._open)
         if opening.done() and not opening.exception():
             return opening.result()
         try:
@@ -68,25 +66,19 @@ class Connection:
     async def aclose(self) -> None:
         opening, self._opening = self._opening, None
         if opening and opening.done() and not opening.exception():
-            with anyio.move_on_after(1, shield=True), suppress(libvirt.libvirtError):
-                await anyio.to_thread.run_sync(
-                    opening.result().handle.close, abandon_on_cancel=True
-                )
+            await tidy(opening.result().handle.close)
 
-    def _open(self, opening: Future[Opened]) -> None:
-        try:
-            _start_event_loop()
-            handle = libvirt.open(self._uri)
-            with suppress(libvirt.libvirtError):  # a driver in this process needs none
-                handle.setKeepAlive(max(2, ceil(self._context.timeout / 2)), 3)
-            opening.set_result(Opened(handle, fromstring(handle.getCapabilities())))
-        except Exception as error:
-            opening.set_exception(error)
+    def _open(self) -> Opened:
+        _start_event_loop()
+        handle = libvirt.open(self._uri)
+        with suppress(libvirt.libvirtError):  # a driver in this process needs none
+            handle.setKeepAlive(max(2, ceil(self._context.timeout / 2)), 3)
+        return Opened(handle, fromstring(handle.getCapabilities()))
 
     async def _run(self, call: Callable[[Any], Result], handle: Any, *, writes: bool) -> Result:
         try:
             with anyio.fail_after(self._context.timeout):
-                result = await anyio.to_thread.run_sync(call, handle, abandon_on_cancel=True)
+                result = await asyncio.wrap_future(_in_thread(partial(call, handle)))
         except TimeoutError as error:
             raise self._failure(error, sent=writes) from None
         except libvirt.libvirtError as error:
@@ -110,6 +102,27 @@ class Connection:
         else:
             reason = "LibvirtError"
         return BackendError(reason, f"{self._where}: {error}", sent=sent)
+
+
+async def tidy(call: Callable[[], object]) -> None:
+    """Clean up after ourselves, also when cancelled, but do not wait for a daemon that hangs."""
+    with anyio.move_on_after(1, shield=True), suppress(libvirt.libvirtError):
+        await asyncio.wrap_future(_in_thread(call))
+
+
+def _in_thread(call: Callable[[], Result]) -> Future[Result]:
+    """Not a pool's thread: the process waits for those when it exits, even for one that hangs."""
+    future: Future[Result] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def unless(code: int, call: Callable[..., Any], *arguments: object) -> Any:

@@ -10,7 +10,7 @@ import anyio
 import libvirt
 
 from reconciler.providers import BackendError, Key
-from reconciler.providers.vm.libvirt.connection import Connection
+from reconciler.providers.vm.libvirt.connection import Connection, tidy
 
 _EVENTS = (libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE, libvirt.VIR_DOMAIN_EVENT_ID_METADATA_CHANGE)
 
@@ -40,5 +40,4 @@ async def watch(connection: Connection, wake: Callable[[Collection[Key] | None],
             await anyio.sleep(1)
         raise BackendError("Unreachable", "the connection to libvirt was lost")
     finally:
-        with anyio.move_on_after(1, shield=True):
-            await anyio.to_thread.run_sync(unsubscribe, abandon_on_cancel=True)
+        await tidy(unsubscribe)
