@@ -19,7 +19,7 @@ from typing import Any
 import yaml
 
 from benchmarks.measure import Result, percentile, report, timed
-from testbed.command import Workspace, document
+from testbed.command import Daemon, Workspace, document
 from testbed.kubernetes import ApiServer
 from testbed.tools import conda
 from testbed.waiting import eventually
@@ -93,7 +93,7 @@ def opentofu(server: ApiServer, objects: Objects, directory: Path) -> tuple[Work
     env = {"PATH": os.environ["PATH"], "HOME": str(directory), "TF_CLI_CONFIG_FILE": "tofurc"}
 
     def tofu(*args: str) -> None:
-        command = [programs / "tofu", *args]
+        command = [str(programs / "tofu"), *args]
         subprocess.run(command, cwd=directory, env=env, stdout=subprocess.DEVNULL, check=True)
 
     tofu("init")
@@ -138,8 +138,9 @@ def daemon(server: ApiServer, count: int) -> list[Result]:
             eventually(lambda: verbs().count("list") > 15, every=0.5, timeout=120)
             needless = sum(verb not in ("get", "list", "watch") for verb in verbs())
         before = len(server.requests())
-        with workspace.daemon():
-            eventually(lambda: "watch" in verbs(), every=0.5, timeout=120)
+        with workspace.daemon() as running:
+            # A repair would otherwise wait behind the passes of start-up.
+            eventually(lambda: "watch" in verbs() and is_idle(running), timeout=120)
             paths = [f"{collection(objects)}/app-{number}" for number in range(count)]
             repairs = [repair(server, path) for path in paths[:_REPAIRS]]
     return [
@@ -147,6 +148,12 @@ def daemon(server: ApiServer, count: int) -> list[Result]:
         Result("Repair of a deleted object, median", percentile(repairs, 50)),
         Result(f"Repair of a deleted object, worst of {len(repairs)}", max(repairs), limit=1),
     ]
+
+
+def is_idle(running: Daemon) -> bool:
+    passes = running.metric("pass_duration_seconds_count")
+    time.sleep(3)
+    return passes is not None and passes == running.metric("pass_duration_seconds_count")
 
 
 def repair(server: ApiServer, path: str) -> float:

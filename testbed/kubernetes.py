@@ -195,7 +195,7 @@ class ApiServer(Server):
 
     def kubectl(self, *args: object, stdin: str = "") -> str:
         command = [
-            client_programs() / "kubectl",
+            str(client_programs() / "kubectl"),
             f"--kubeconfig={self.kubeconfig}",
             f"--cache-dir={self.directory / 'kubectl'}",
             *map(str, args),
