@@ -31,8 +31,18 @@ class Buildah:
         if not ROOT:
             raise Unavailable("building the image without an engine needs root")
         debian("buildah", "busybox-static")
-        storage = [f"--root={directory}/root", f"--runroot={directory}/run", "--storage-driver=vfs"]
-        self.program = ["buildah", *storage]
+        self.directory = directory
+        try:
+            self._store_in(directory, "overlay")
+        except RuntimeError:  # as inside a container; vfs works anywhere, but copies every layer
+            self._store_in(directory, "vfs")
+
+    def _store_in(self, directory: Path, driver: str) -> None:
+        places = [f"--root={directory / driver}", f"--runroot={directory / driver}-run"]
+        self.program = ["buildah", *places, f"--storage-driver={driver}"]
+        if driver == "overlay":
+            self.program.append("--storage-opt=overlay.skip_mount_home=true")
+        self("images")
 
     def __call__(self, *args: object) -> str:
         return _output(*self.program, *args)
@@ -49,6 +59,10 @@ class Buildah:
         options = ["--isolation=chroot", "--pull-never", "--format=docker", *arguments]
         self("bud", *options, "--tag=localhost/reconciler", CHECKOUT)
         return self("from", "--pull-never", "localhost/reconciler")
+
+    def close(self) -> None:
+        self("rm", "--all")
+        shutil.rmtree(self.directory)
 
     def config(self, container: str) -> Any:
         return json.loads(self("inspect", container))["Docker"]["config"]
@@ -88,7 +102,9 @@ def _lay_out_python(root: Path, needs: list[str]) -> None:
     for name in ("etc", "tmp"):
         (root / name).mkdir()
     (root / "tmp").chmod(0o1777)
-    (root / "etc/pip.conf").write_text("[global]\nno-index = true\nfind-links = /wheels\n")
+    (root / "etc/pip.conf").write_text(
+        "[install]\nno-index = yes\nfind-links = /wheels\ncompile = no\n"
+    )
     wheels = ["--python-version=3.11", "--only-binary=:all:", f"--dest={root}/wheels"]
     _output(
         sys.executable, "-m", "pip", "download", *wheels, "-c", CHECKOUT / "constraints.txt", *needs

@@ -1,7 +1,7 @@
 """The Dockerfile, built on stand-ins for its bases."""
 
-import shutil
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,8 +15,8 @@ pytestmark = pytest.mark.timeout(900)
 
 
 class Image:
-    def __init__(self, directory):
-        self.buildah = Buildah(directory)
+    def __init__(self, buildah):
+        self.buildah = buildah
         self.container = self.buildah.build()
         self.config = self.buildah.config(self.container)
 
@@ -41,9 +41,8 @@ class Contained(Daemon):
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("image")
-    yield Image(directory)
-    shutil.rmtree(directory)
+    with closing(Buildah(tmp_path_factory.mktemp("image"))) as buildah:
+        yield Image(buildah)
 
 
 def test_its_entry_command_keeps_records_and_needs_little_to_be_writable(image, etcd, tmp_path):
