@@ -31,7 +31,7 @@ class MovedError(Exception):
 class Pass:
     def __init__(self, site: Site, sites: Mapping[str, Site], work: Work) -> None:
         self._site, self._shared, self._work = site, site.shared, work
-        self._view = View(site, sites)
+        self._sites, self._view = sites, View(site, sites)
         self._generation = site.shared.ledger.generation
         self.looked = False
 
@@ -52,6 +52,7 @@ class Pass:
         shared.monitor.happened(recorder.edits.events)
         count_drift(site, recorder, began)
         recorder.changed |= await compute(len(pairs), lambda: self._schedule(planned, addresses))
+        self._hand_over(addresses - site.desired.resources.keys())
         if shared.writes and planned.writes:
             await self._writer.send(planned.writes, self._generation)
             site.agenda.add(v.sighting.pair.address for w in planned.writes for v in w.verdicts)
@@ -157,6 +158,19 @@ class Pass:
         return first | {
             parent for address in first if (parent := desired.resources[address].parent)
         }
+
+    def _hand_over(self, undeclared: set[Address]) -> None:
+        """A slow pass of ours may have overwritten what a resource's new backend said of it."""
+        site, entries = self._site, self._shared.ledger.state.entries
+        for address in undeclared:
+            manifest = self._view.revision.manifest_of(address)
+            heir = self._sites.get(manifest.backend.name) if manifest else None
+            entry = entries.get(address)
+            if heir and heir is not site and not (entry and entry.backend == heir.name):
+                if address in heir.desired.resources:
+                    heir.agenda.add([address])
+                if entry and entry.backend == site.name:
+                    site.agenda.unsettled.add(address)
 
     def _schedule_one(self, verdict: Verdict) -> None:
         site, entry, row = self._site, verdict.entry, verdict.row

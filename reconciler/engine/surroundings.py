@@ -94,6 +94,8 @@ class View:
         checked = (
             current and len(entries) == len(members) and site.agenda.checked.issuperset(members)
         )
+        # After a move, what the former backend said proves nothing.
+        checked = checked and all(entry.backend == site.name for entry in entries)
         lagging = [entry for entry in entries if entry.status is not Status.SYNCED]
         if current and not members and not lagging:
             cause = f"is not in {manifest.address}"

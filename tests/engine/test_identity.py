@@ -140,6 +140,20 @@ def test_a_move_to_a_backend_that_is_down_keeps_the_old_object(stored):
     assert stored.statuses() == {"Machine/db": "Synced"}
 
 
+@pytest.mark.parametrize("parts", [[], ["p"]])
+@pytest.mark.parametrize("value", ["1", "invalid"])
+def test_a_slow_pass_of_the_former_backend_does_not_speak_for_what_has_moved(it, parts, value):
+    for gates in it.each_step():
+        it.given(record("web", parts=parts))
+        it.declare(record("web", parts=parts, lifecycle={"protect": False}), record("other"))
+        it.work(gates)
+        it.declare(record("web", parts=parts, backend="west", value=value))
+        it.work(stalled="east")
+        it.work()
+        assert it.entry("Record/web").backend == "west"
+        assert (len(it.east.things), len(it.west.things)) == ((0, 1) if value == "1" else (1, 0))
+
+
 def test_a_move_that_is_taken_back_keeps_the_first_object(it):
     it.given(machine("db"))
     before = it.east.ids()

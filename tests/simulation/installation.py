@@ -154,10 +154,10 @@ class Installation:
             self.leader = None
             self.pass_time(LEASE_SECONDS + 1)
 
-    def work(self, gates=math.inf, stride=math.inf):
+    def work(self, gates=math.inf, stride=math.inf, stalled=None):
         self.start()
         if self.running:
-            self._cut_short |= self.leader.work(gates, stride) <= 0
+            self._cut_short |= self.leader.work(gates, stride, stalled) <= 0
             if not self.running and gates == math.inf:
                 self.work()
 

@@ -26,10 +26,12 @@ one_of = st.sampled_from
 picks = st.integers(0, 11)
 backends = one_of(["east", "west"])
 labels = one_of("abcd")
-# How many gates the engine passes after a move, and after how many its activities take turns.
+# How many gates the engine passes after a move, after how many its activities take turns, and
+# which backend is slow.
 paces = one_of(
     [(math.inf, math.inf)] * 6
     + [(math.inf, 1), (math.inf, 3), (0, 1), (0, 1)]
+    + [(math.inf, math.inf, stalled) for stalled in ("east", "west", "east", "west")]
     + [(gates, stride) for gates in (2, 5, 7, 9, 12, 16) for stride in (2, math.inf)]
 )
 mishaps = one_of(
@@ -262,12 +264,21 @@ class Simulation(RuleBasedStateMachine):
     def crash(self):
         self.it.crash()
 
-    @move()
-    def freeze(self):
+    @move(pick=picks, gates=st.integers(0, 16), briefly=st.booleans())
+    def freeze(self, pick, gates, briefly):
+        if document := self._document(pick):
+            self._put(m.edited(document, value=str(gates)))
+        self.it.work(gates)
         self.it.freeze()
+        if briefly:
+            self.it.start()
+            self._thaw(math.inf)
 
     @move(gates=one_of([3, math.inf]))
     def thaw(self, gates):
+        self._thaw(gates)
+
+    def _thaw(self, gates):
         for stale in self.it.frozen:
             if not stale.activities:
                 stale.sweep()
@@ -291,6 +302,7 @@ class Simulation(RuleBasedStateMachine):
     def _destroy(self):
         it = self.it
         self.referee.anchors.clear()
+        it.command(operations.resume, ())
         it.destroy()
         while self._approve(operations.held(self.state, ())):
             it.work()

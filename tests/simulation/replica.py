@@ -116,8 +116,11 @@ class Replica:
         for name, site in self.fleet.sites.items():
             self._begin(("sweep", name), Sentry(site).sweep)
 
-    def work(self, gates=math.inf, stride=math.inf):
-        """Until nothing is due. Turns are taken every `stride` gates. Gives the gates left."""
+    def work(self, gates=math.inf, stride=math.inf, stalled=None):
+        """Until nothing is due. Turns are taken every `stride` gates. Gives the gates left.
+
+        The pass of the backend that is `stalled` stays where it is, unless it is in a commit.
+        """
         passes = 0
         while gates > 0 and not self.ended:
             for name, controller in self.fleet.controllers.items():
@@ -126,10 +129,12 @@ class Replica:
                     self._begin(("pass", name), controller.step)
                     passes += 1
             assert passes < _MOST_PASSES, "the engine spins without waiting for anything"
-            if not self.activities:
+            locked = self.ledger._lock.locked() or self.fleet.shared.scope_lock.locked()
+            names = [name for name in self.activities if locked or name != ("pass", stalled)]
+            if not names:
                 break
             self._turn += 1
-            name = list(self.activities)[self._turn % len(self.activities)]
+            name = names[self._turn % len(names)]
             allowed = min(gates, stride)
             left = self._advance(name, allowed)
             if allowed < math.inf:
