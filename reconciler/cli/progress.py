@@ -18,6 +18,7 @@ _LINE_SECONDS = 5
 class _Lines(Monitor):
     def __init__(self) -> None:
         self._last = time.monotonic()
+        self._said: set[str] = set()
 
     def progressed(self, backend: str, done: int, total: int) -> None:
         self._say(f"{backend}: {done} of {total} changes sent")
@@ -26,8 +27,9 @@ class _Lines(Monitor):
         self._say(f"{backend}: waiting for {what}")
 
     def _say(self, line: str) -> None:
-        if time.monotonic() - self._last >= _LINE_SECONDS:
+        if time.monotonic() - self._last >= _LINE_SECONDS and line not in self._said:
             self._last = time.monotonic()
+            self._said.add(line)
             note(line)
 
 

@@ -1,6 +1,7 @@
 """Reports as text: changes with their diffs, then one line per cause of trouble, then notices."""
 
 import json
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -75,12 +76,17 @@ def differences(entry: Entry) -> Iterator[str]:
 
 
 def causes(entries: Iterable[Entry]) -> Iterator[str]:
-    groups: dict[tuple[Status, str, str, str], list[str]] = defaultdict(list)
+    groups: dict[tuple[Status, str, str, str], list[Entry]] = defaultdict(list)
     for entry in entries:
-        groups[entry.status, entry.backend, entry.reason, entry.message].append(entry.address)
+        # A command that names the resource is still the same cause.
+        ending = f" {shlex.quote(entry.address)}"
+        message = entry.message.removesuffix(ending) + " ADDRESS" * entry.message.endswith(ending)
+        groups[entry.status, entry.backend, entry.reason, message].append(entry)
     for cause in sorted(groups, key=lambda cause: SEVERITY.index(cause[0])):
         status, backend, reason, message = cause
-        addresses = groups[cause]
+        addresses = list(dict.fromkeys(entry.address for entry in groups[cause]))
+        if len(addresses) == 1:
+            message = groups[cause][0].message
         where = f"backend {backend}: " if status is Status.UNKNOWN else ""
         yield f"{status_word(status)} {styled(f'({reason}) {where}{message}')}"
         yield styled(f"    {_some(addresses)}")

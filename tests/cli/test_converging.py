@@ -106,6 +106,15 @@ def test_a_mass_delete_is_held_even_with_yes(workspace, zone):
     assert zone.hosts().keys() == {"new"}
 
 
+def test_many_resources_held_for_one_cause_are_one_line(workspace, zone):
+    backend = zone.backend(lifecycle={"protect": True})
+    workspace.write(backend, *map(zone.record, "abc"))
+    workspace.apply(expect=0)
+    text = workspace.run("destroy", "-f", "manifests", "--yes", expect=1).stdout
+    assert text.count("reconciler approve") == 1
+    assert "DnsRecord/a, DnsRecord/b, DnsRecord/c" in text
+
+
 def test_broken_or_empty_manifests_delete_nothing(workspace, zone):
     workspace.write(zone.backend(), file="backend.yaml")
     records = workspace.write(zone.record("web"))
