@@ -1,0 +1,230 @@
+"""Writes the manifests, edits them at random, and remembers what they have asked for."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from ipaddress import IPv4Address
+from itertools import count
+from random import Random
+
+from chaos.backends import skydns, zone
+from chaos.journal import Journal, Missed
+from chaos.lab import Lab
+from chaos.resource import Resource
+from testbed.command import document
+
+# Hubs are what other resources depend on. They change, move and are renamed, but never go.
+HUBS = "hubs.yaml"
+FILES = tuple(f"part-{number}.yaml" for number in range(4))
+_ZONES = {"coredns": skydns.ZONE, "bind": zone.ZONE}
+_HUBS_EACH = 4
+
+
+class Author:
+    """Fixed names come from a small pool, so a key is often reused while its old object goes."""
+
+    def __init__(self, lab: Lab, journal: Journal, size: int) -> None:
+        """`size` is the number of resources to a backend, around which the edits keep it."""
+        self.resources: dict[int, Resource] = {}
+        self.dropped: set[str] = set()
+        """Subjects that some revision since `new_round` has lacked."""
+        self.squatted: set[str] = set()
+        """Names that someone else holds. A resource there keeps its type."""
+        self.shared: set[str] = set()
+        """Names where someone else has a record of another type. Only their hubs use them."""
+        self._rekeyed: set[int] = set()
+        self._gone: dict[str, Resource] = {}
+        """For each backend, the last resource to leave its key."""
+        self._lab, self._journal, self._size = lab, journal, size
+        self._numbers = count(1)
+        self._written: dict[str, str] = {}
+        self._spoilt: dict[str, str] = {}
+        self._lock = threading.RLock()
+
+    def names(self, backend: str) -> list[str]:
+        suffix = f".{_ZONES[backend]}" if backend in _ZONES else ""
+        return [f"n{number}{suffix}" for number in range(self._size * 3 // 2)]
+
+    def begin(self, random: Random) -> None:
+        backends = self._lab.backends
+        specs = (document("Backend", name, backend.spec) for name, backend in backends.items())
+        self._lab.workspace.write(*specs, file="backends.yaml")
+        for backend in backends:
+            for index in range(_HUBS_EACH):
+                type = "A" if backend in _ZONES else "ConfigMap"
+                hub = self._new(random, backend, type, generated=index % 2 == 1)
+                self.resources[hub.number] = replace(hub, file=HUBS)
+        for backend in [*backends] * (self._size - _HUBS_EACH):
+            leaf = self._leaf(random, backend)
+            self.resources[leaf.number] = leaf
+        self._write()
+
+    def new_round(self) -> None:
+        self.dropped, self._rekeyed = set(), set()
+
+    def add(self, random: Random, backend: str) -> None:
+        with self._lock:
+            if self._population(backend) >= self._size * 1.2:
+                raise Missed
+            self._swap(None, self._leaf(random, backend))
+
+    def remove(self, random: Random, backend: str) -> None:
+        with self._lock:
+            if self._population(backend) <= self._size * 0.8:
+                raise Missed
+            self._swap(self._pick(random, backend, lambda each: each.file != HUBS), None)
+
+    def restore(self, random: Random, backend: str) -> None:
+        """Takes back the last removal, move or change of type, perhaps as its delete is sent."""
+        with self._lock:
+            old = self._gone.pop(backend, None)
+            if old is None or old.file in self._spoilt:
+                raise Missed
+            now = self.resources.get(old.number)
+            if old.name in self._taken(but=now) or (now and not self._free(now)):
+                raise Missed
+            self._rekeyed.add(old.number)
+            self._swap(now, replace(old, label=now.label, aliases=now.aliases) if now else old)
+
+    def change(self, random: Random, backend: str) -> None:
+        with self._lock:
+            old = self._pick(random, backend, lambda each: not each.output and self._free(each))
+            self._swap(old, replace(old, values=self._values(random, old.type)))
+
+    def rename(self, random: Random, backend: str, *, alias: bool) -> None:
+        with self._lock:
+            old, label = self._pick(random, backend), f"r{next(self._numbers)}"
+            if alias:
+                self._swap(old, replace(old, label=label, aliases=(old.label, *old.aliases[:9])))
+            else:
+                self._swap(
+                    old, replace(old, label=label, aliases=(), lineage=old.lineage and label)
+                )
+
+    def move(self, random: Random, backend: str) -> None:
+        """To another name or prefix, and a record perhaps to the other name server."""
+        with self._lock:
+            old = self._pick(random, backend, self._free)
+            if backend in _ZONES and random.random() < 0.5:
+                backend = min(_ZONES, key=self._population)
+            new = self._new(random, backend, old.type, generated=bool(old.lineage))
+            self._rekeyed.add(old.number)
+            self._swap(old, replace(old, backend=backend, name=new.name, lineage=new.lineage))
+
+    def retype(self, random: Random, backend: str) -> None:
+        """A to CNAME, or back."""
+        with self._lock:
+            old = self._pick(
+                random,
+                backend if backend in _ZONES else random.choice(list(_ZONES)),
+                lambda each: each.type != "TXT" and each.file != HUBS and self._free(each),
+            )
+            type = "CNAME" if old.type == "A" else "A"
+            self._rekeyed.add(old.number)
+            self._swap(old, replace(old, type=type, values=self._values(random, type)))
+
+    def cede(self, random: Random, backend: str) -> Resource:
+        """A resource whose key someone else may now take without stalling any other."""
+
+        def fits(each: Resource) -> bool:
+            alone = each.file != HUBS and each.number not in self._rekeyed
+            return alone and not each.lineage and each.type != "CNAME" and self._free(each)
+
+        with self._lock:
+            resource = self._pick(random, backend, fits)
+            self.squatted.add(resource.name)
+            return resource
+
+    @contextmanager
+    def spoiling(self, file: str, text: str) -> Iterator[None]:
+        with self._lock:
+            if file in self._spoilt:
+                raise Missed
+            self._spoilt[file] = text
+            self._write()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._spoilt[file]
+                self._write()
+
+    def _free(self, resource: Resource) -> bool:
+        return resource.name not in self.squatted
+
+    def _taken(self, but: Resource | None = None) -> set[str]:
+        declared = (each.name for each in self.resources.values() if each is not but)
+        return {*self.squatted, *self.shared, *declared}
+
+    def _population(self, backend: str) -> int:
+        return sum(each.backend == backend for each in self.resources.values())
+
+    def _pick(
+        self, random: Random, backend: str, fits: Callable[[Resource], bool] = lambda _: True
+    ) -> Resource:
+        able = [
+            each
+            for each in self.resources.values()
+            if each.backend == backend and each.file not in self._spoilt and fits(each)
+        ]
+        if not able:
+            raise Missed
+        # Half of all edits go to what was edited last, whose write may still be under way.
+        return random.choice(able[-1:] if random.random() < 0.5 else able)
+
+    def _leaf(self, random: Random, backend: str) -> Resource:
+        type = random.choice(("A", "A", "CNAME", "TXT")) if backend in _ZONES else "ConfigMap"
+        leaf = self._new(random, backend, type, generated=random.random() < 0.5)
+        if random.random() < 0.6:
+            return leaf
+        hub = random.choice([each for each in self.resources.values() if each.file == HUBS])
+        outputs = ("name", "uid") if hub.type == "ConfigMap" else ("name",)
+        output = random.choice(outputs) if type in ("TXT", "ConfigMap") else ""
+        return replace(leaf, needs=hub.number, output=output)
+
+    def _new(self, random: Random, backend: str, type: str, *, generated: bool) -> Resource:
+        number = next(self._numbers)
+        label = f"r{number}"
+        if generated and type == "ConfigMap":
+            name, lineage = f"g{number}-", label
+        else:
+            taken = self._taken()
+            vacant = [name for name in self.names(backend) if name not in taken]
+            if not vacant:
+                raise Missed
+            name, lineage = random.choice(vacant), ""
+        file = random.choice([file for file in FILES if file not in self._spoilt] or FILES)
+        values = self._values(random, type)
+        return Resource(number, label, file, backend, name, type, values, lineage)
+
+    def _values(self, random: Random, type: str) -> tuple[str, ...]:
+        """Never one that was used before."""
+        if type == "A":
+            numbers = [next(self._numbers) for _ in range(random.randint(1, 3))]
+            return tuple(str(IPv4Address("10.0.0.0") + number) for number in numbers)
+        # In a zone that is served here, so that CoreDNS follows a CNAME nowhere else.
+        return (f"v{next(self._numbers)}.{skydns.ZONE}",)
+
+    def _swap(self, old: Resource | None, new: Resource | None) -> None:
+        self._journal.note(f"manifest {old} -> {new}")
+        if old:
+            if not new or new.subject != old.subject:
+                self.dropped.add(old.subject)
+                # A return to an earlier prefix may rightly make a second object for it.
+                if not (new and old.lineage):
+                    self._gone[old.backend] = old
+            del self.resources[old.number]
+        if new:
+            self.resources[new.number] = new
+        self._write()
+
+    def _write(self) -> None:
+        for file in (HUBS, *FILES):
+            ours = (each for each in self.resources.values() if each.file == file)
+            manifests = (json.dumps(each.manifest(self.resources)) for each in ours)
+            text = self._spoilt.get(file, "\n---\n".join(["# chaos", *manifests]))
+            if text != self._written.get(file):
+                self._lab.workspace.write(text, file=file)
+                self._written[file] = text

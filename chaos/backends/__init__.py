@@ -1,0 +1,1 @@
+"""Each backend as the checker and a person's hands reach it: directly, with no product code."""

@@ -1,0 +1,47 @@
+"""Edits of the manifests, and files that are spoilt for a while."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import httpx
+import psycopg
+
+from chaos.author import FILES, HUBS
+from chaos.faults.scene import Scene
+
+_BROKEN = ("kind: [DnsRecord", "apiVersion: reconciler/v1\nkind: DnsRecord\nna", "<<<<<<< HEAD\n")
+
+
+def edit(change: Callable[..., None], **options: bool) -> Callable[[Scene], None]:
+    """The fault that one of the `Author`'s edits is."""
+    return lambda scene: change(scene.author, scene.random, scene.backend.access.name, **options)
+
+
+def break_file(scene: Scene) -> None:
+    def refused() -> bool:
+        for replica in scene.lab.replicas:
+            with suppress(httpx.HTTPError):
+                if replica.daemon.metric("manifests_valid") == 0:
+                    return True
+        return False
+
+    with scene.author.spoiling(scene.random.choice((HUBS, *FILES)), scene.random.choice(_BROKEN)):
+        scene.wait_for(refused)
+        scene.linger(0, 2)
+
+
+def empty_file(scene: Scene) -> None:
+    """For longer than a prune would wait."""
+    file = scene.random.choice(FILES)
+
+    def noticed() -> bool:
+        with suppress(psycopg.OperationalError):
+            entries = scene.lab.database.entries().values()
+            return any(
+                entry.get("reason") == "EmptyFile" and file in entry["message"] for entry in entries
+            )
+        return False
+
+    with scene.author.spoiling(file, ""):
+        scene.wait_for(noticed)
+        scene.linger(1, 3)
