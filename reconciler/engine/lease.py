@@ -3,8 +3,9 @@
 import os
 import secrets
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import anyio
 
@@ -17,6 +18,7 @@ from reconciler.store.state import Fence, StateStore
 
 RENEW_SECONDS = 1.0
 POLL_SECONDS = 0.25
+_GLANCE_SECONDS = 0.05
 # We stop writing this long before anyone else may start.
 _MARGIN_SECONDS = 2.0
 
@@ -33,7 +35,9 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        return self._clock.monotonic() < self._deadline
+        # No one can take it from under SQLite's write lock, and a long commit ends by renewing it.
+        locked_since = self.store.database.locked_since
+        return (self._clock.monotonic() if locked_since is None else locked_since) < self._deadline
 
     def check(self) -> None:
         if not self.held:
@@ -44,13 +48,16 @@ class Lease:
         answer = await in_store(self.store.acquire, role, loaded)
         if isinstance(answer, Granted):
             self._epoch, self.fault = answer.epoch, None
+            self.store.database.around_long_commit = self._renewing_within
             self._deadline = asked + LEASE_SECONDS - _MARGIN_SECONDS
         return answer
 
     async def renew(self) -> None:
         asked = self._clock.monotonic()
-        renewed = await in_store(self.store.renew, self._epoch)
-        self._deadline = asked + LEASE_SECONDS - _MARGIN_SECONDS if renewed else float("-inf")
+        if await in_store(self.store.renew, self._epoch):
+            self._extend(asked)
+        else:
+            self._deadline = float("-inf")
 
     async def announce(self, loaded: Loaded) -> None:
         await in_store(self.store.announce, self._epoch, loaded)
@@ -68,18 +75,40 @@ class Lease:
 
     async def keep(self) -> None:
         """Renews until the lease is lost, and then raises."""
-        while True:
-            await anyio.sleep(max(min(RENEW_SECONDS, self._deadline - self._clock.monotonic()), 0))
-            self.check()
-            fault = StoreError(f"database {self.store.database.name} gives no answer")
-            with anyio.move_on_after(self._deadline - self._clock.monotonic()):
-                try:
-                    await self.renew()
-                    self.fault = None
-                    continue
-                except StoreError as error:
-                    fault = error
-            self.fault = fault
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._keep_renewing, group.cancel_scope)
+            while self.held:
+                left = self._deadline - self._clock.monotonic()
+                await anyio.sleep(min(max(left, _GLANCE_SECONDS), RENEW_SECONDS))
+            group.cancel_scope.cancel()
+        raise LeaseLostError
+
+    async def _keep_renewing(self, keeping: anyio.CancelScope) -> None:
+        while self.held:
+            await anyio.sleep(RENEW_SECONDS)
+            try:
+                await self.renew()
+                self.fault = None
+            except StoreError as error:
+                self.fault = error
+            except anyio.get_cancelled_exc_class():
+                if not self.held:
+                    silence = StoreError(f"database {self.store.database.name} gives no answer")
+                    self.fault = self.fault or silence
+                raise
+        keeping.cancel()
+
+    @contextmanager
+    def _renewing_within(self, connection: Any) -> Iterator[None]:
+        asked = self._clock.monotonic()
+        renewed = self.store.renew_within(connection, self._epoch)
+        yield
+        if renewed:
+            self._extend(asked)
+
+    def _extend(self, asked: float) -> None:
+        if self._deadline != float("-inf"):  # unless it was released or lost meanwhile
+            self._deadline = max(self._deadline, asked + LEASE_SECONDS - _MARGIN_SECONDS)
 
     async def hear_commands(self, ledger: StoredLedger, wake: Callable[[], None]) -> None:
         while True:

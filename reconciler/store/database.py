@@ -1,8 +1,8 @@
 """Connections and transactions, on SQLite and Postgres alike. Every failure is a `StoreError`."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ _POSTGRES_OPTIONS = {
     "application_name": "reconciler",
 }
 _RECENT_SECONDS = 5
+_LONG_SECONDS = 1
 
 
 class Database:
@@ -48,6 +49,9 @@ class Database:
             hide_parameters=True,
         )
         event.listen(self._engine, "connect", self._configure)
+        self.locked_since: float | None = None
+        """While this process has SQLite's one write lock, which also keeps renewals waiting."""
+        self.around_long_commit: Callable[[Connection], AbstractContextManager[None]] | None = None
         self._inode: int | None = None
         self._write_fault: tuple[float, StoreError] | None = None
 
@@ -66,7 +70,7 @@ class Database:
         """Postgres ends a transaction that idles, so that a frozen process keeps no lock."""
         limit = f"SET LOCAL idle_in_transaction_session_timeout = {idle_seconds * 1000}"
         try:
-            with self._transaction(limit if self.postgres else "BEGIN IMMEDIATE") as connection:
+            with self._transaction(limit) if self.postgres else self._exclusive() as connection:
                 yield connection
         except StoreError as error:
             self._write_fault = (self.clock.monotonic(), StoreError(str(error)))
@@ -97,6 +101,19 @@ class Database:
                 self.file.touch(0o600)
             except OSError as error:
                 raise StoreError(f"cannot create {self.name}: {error.strerror}") from None
+
+    @contextmanager
+    def _exclusive(self) -> Iterator[Connection]:
+        began = None
+        try:
+            with ExitStack() as commit, self._transaction("BEGIN IMMEDIATE") as connection:
+                self.locked_since = began = self.clock.monotonic()
+                yield connection
+                if self.around_long_commit and self.clock.monotonic() - began > _LONG_SECONDS:
+                    commit.enter_context(self.around_long_commit(connection))
+        finally:
+            if self.locked_since == began:
+                self.locked_since = None
 
     @contextmanager
     def _transaction(self, opening: str) -> Iterator[Connection]:

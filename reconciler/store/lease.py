@@ -13,12 +13,13 @@ from reconciler.store.tables import owners
 LEASE_SECONDS = 10.0
 
 # Postgres ends a transaction that idles between statements, but waits for ever, with the owner's
-# row locked, for a client that froze or was cut off in the middle of one.
+# lock held, for a client that froze or was cut off in the middle of one.
 _END_STALLED_WRITER = text("""
-    SELECT pg_terminate_backend(session.pid)
-    FROM pg_stat_activity AS session JOIN owners ON session.backend_xid = owners.xmax
-    WHERE owners.owner = :owner AND session.state = 'active' AND session.wait_event_type = 'Client'
-      AND session.query_start < clock_timestamp() - interval '5 seconds'
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = current_user AND backend_xid IS NOT NULL
+      AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass('owners'))
+      AND state = 'active' AND wait_event_type = 'Client'
+      AND query_start < clock_timestamp() - interval '5 seconds'
 """)
 
 
@@ -57,16 +58,19 @@ class LeaseStore:
     holder: str
 
     def acquire(self, role: Role, loaded: Loaded) -> Granted | Taken:
+        ours = select(owners).where(owners.c.owner == self.owner)
         # A look first, so that a standby takes no lock that the leader could have to wait for.
         with self.database.reading() as connection:
-            seen = connection.execute(select(owners).where(owners.c.owner == self.owner)).first()
+            seen = connection.execute(ours).first()
             claim = seen and self._claim(seen, self.database.now(connection), role, loaded)
             if isinstance(claim, Taken):
                 return claim
             if self.database.postgres:
-                connection.execute(_END_STALLED_WRITER, {"owner": self.owner})
+                connection.execute(_END_STALLED_WRITER)
         with self.database.writing() as connection:
-            row = lock_owner(connection, self.owner)
+            lock_owner(connection, self.owner)
+            # The row's own lock keeps a late renewal from landing between this and the update.
+            row = connection.execute(ours.with_for_update()).one()
             now = self.database.now(connection)
             claim = self._claim(row, now, role, loaded)
             if isinstance(claim, Taken):
@@ -88,8 +92,11 @@ class LeaseStore:
 
     def renew(self, epoch: int) -> bool:
         with self.database.writing() as connection:
-            expires_at = self.database.now(connection) + LEASE_SECONDS
-            return self._update(connection, epoch, expires_at=expires_at)
+            return self.renew_within(connection, epoch)
+
+    def renew_within(self, connection: Connection, epoch: int) -> bool:
+        expires_at = self.database.now(connection) + LEASE_SECONDS
+        return self._update(connection, epoch, expires_at=expires_at)
 
     def release(self, epoch: int) -> None:
         with self.database.writing() as connection:

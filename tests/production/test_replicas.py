@@ -122,7 +122,7 @@ def test_a_leader_that_is_cut_off_from_the_database_gives_way(replica, zone, dat
         assert [each.metric("actions_total") for each in (cut_off, other)] == [1, 1]
         assert cut_off.get("/healthz").is_success
         assert cut_off.get("/readyz").status_code == 503
-        assert "gives no answer" in cut_off.log()
+        assert "the database is unusable" in cut_off.log()
 
     wait_for_log(cut_off, "standing by")
     cut_off.wait_for("Synced")
