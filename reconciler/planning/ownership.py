@@ -68,4 +68,4 @@ def disowned(row: Row | None) -> Row | None:
     """What is left of a row whose object is gone or someone else's."""
     if row is None or not (row.doubt or row.intent):
         return None
-    return replace(row, seen=False, ids=(), verified="", approval="", latched=False)
+    return replace(row, seen=False, ids=(), uses=(), verified="", approval="", latched=False)

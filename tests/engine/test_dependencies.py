@@ -90,6 +90,16 @@ def test_a_dependency_waits_for_a_dependant_that_cannot_be_seen(it):
     assert keys(it, "delete") == ["dn", "m-"]
 
 
+def test_a_dependant_whose_key_a_stranger_took_holds_up_no_dependency(it):
+    user = record("user", backend="west", dependsOn=["Record/host"])
+    it.west.mishaps.append(("request lost", 0))
+    it.given(record("host"), user)
+    it.west.plant("user/A", {"value": "theirs", "image": "old", "size": "small"})
+    it.wait(5)
+    it.given(record("host", name="moved"), user)
+    assert (it.status("Record/user"), list(it.east.things)) == ("Conflict Unmanaged", ["moved/A"])
+
+
 def test_a_dependency_that_is_turned_round_does_not_block_deletion(it):
     it.given(record("a", dependsOn=["Record/b"]), record("b"))
     it.given(record("a", value="invalid"), record("b", dependsOn=["Record/a"]))

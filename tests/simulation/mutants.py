@@ -9,6 +9,8 @@ from reconciler.engine.lease import Lease
 from reconciler.model.observation import Absent, Unknown
 from reconciler.planning import declared, guards, matching, ownership, undeclared
 from reconciler.planning.verdict import Verdict
+from reconciler.store.owners import lock_owner
+from reconciler.store.state import Fence, StateStore
 from tests.simulation.exploring import explore
 from tests.simulation.referee import ViolationError
 
@@ -51,6 +53,19 @@ def _no_deadline_on_the_lease():
     return [patch.object(Lease, "check", lambda self: None)]
 
 
+def _no_fence_in_the_store():
+    commit = StateStore.commit
+
+    def mutant(self, edits, fence, changes):
+        with self.database.writing() as connection:
+            row = lock_owner(connection, self.owner)
+        if (row.epoch, row.holder) != (fence.epoch, fence.holder):
+            fence, changes = Fence(row.epoch, row.holder), row.changes
+        return commit(self, edits, fence, changes)
+
+    return [patch.object(StateStore, "commit", mutant)]
+
+
 def _no_doubt_window():
     return [patch.object(ownership, "SETTLE_SECONDS", 0)]
 
@@ -86,6 +101,7 @@ MUTANTS = {
         _aliases_before_own_name,
         _a_row_is_proof_of_ownership,
         _no_deadline_on_the_lease,
+        _no_fence_in_the_store,
         _no_doubt_window,
         _no_protection,
         _no_mass_delete_hold,

@@ -41,6 +41,7 @@ class Referee:
         """Replicas that were running when the database was lost, and cannot know at once."""
         self._violation = None
         installation.world.on_write = self._on_write
+        installation.database.on_commit = self._on_commit
 
     @property
     def state(self):
@@ -63,6 +64,10 @@ class Referee:
             write.excused |= keys is None or any(step.key in keys for step in write.change)
 
     # At each write.
+
+    def _on_commit(self, replica):
+        succeeded = self.it.running and replica is not self.it.leader
+        require(not succeeded, "only the lease holder commits", replica.lease.store.holder)
 
     def _on_write(self, place, write):
         """The engine would take an exception for a write in doubt, so it is kept for later."""

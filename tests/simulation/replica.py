@@ -28,6 +28,7 @@ class FaultyDatabase(Database):
         super().__init__(url, clock)
         self.down = False
         self.replies_to_lose = 0
+        self.on_commit = lambda replica: None
         self.committed, self.changes = State(), 0
         """The sum of all commits, which spares reading the database after every move."""
 
@@ -52,6 +53,7 @@ async def _in_store(call, *args):
     commits = bool(args) and isinstance(args[0], Edits)
     if commits:
         database.note(args[0])
+        database.on_commit(replica)
     await gate()
     if commits and database.replies_to_lose:
         database.replies_to_lose -= 1
