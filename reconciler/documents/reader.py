@@ -4,7 +4,6 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -12,13 +11,14 @@ import yaml
 from reconciler.documents.composer import MAX_DEPTH, TOO_DEEP, Composer, Refusal
 from reconciler.documents.scalars import Plain
 from reconciler.model.errors import ManifestError, Problem
+from reconciler.model.frozen import frozen
 
 MAX_FILE_BYTES = 64 * 2**20
 _NEWLINE = "\n"
 _BLANK = re.compile(r"\s*")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Document:
     file: str
     line: int

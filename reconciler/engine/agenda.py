@@ -8,9 +8,10 @@ import anyio
 
 from reconciler.model.address import Address, Key
 from reconciler.model.change import Probe
+from reconciler.model.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settled:
     """A Synced resource. While its version stays the same, no pass needs to look at it."""
 

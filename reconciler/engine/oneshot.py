@@ -3,7 +3,7 @@
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import anyio
 
@@ -18,6 +18,7 @@ from reconciler.engine.threads import in_store
 from reconciler.manifests.revision import Revision
 from reconciler.model.address import selects
 from reconciler.model.errors import LeaseLostError, ReconcilerError
+from reconciler.model.frozen import frozen
 from reconciler.model.state import State
 from reconciler.model.status import Status
 from reconciler.planning.report import Report, entries_of, report, require_matches
@@ -30,7 +31,7 @@ _FINISH_SECONDS = 10
 _SECOND_LOOKS = 3
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Job:
     revision: Revision
     policy: Policy

@@ -1,7 +1,6 @@
 """One spell of holding the lease: a fleet that is kept in step with the manifests."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import anyio
 import structlog
@@ -15,6 +14,7 @@ from reconciler.engine.sentry import Sentry
 from reconciler.engine.shared import Shared
 from reconciler.engine.threads import in_store
 from reconciler.model.errors import StoreError
+from reconciler.model.frozen import frozen
 from reconciler.model.secrets import Secrets
 from reconciler.planning.verdict import Policy
 from reconciler.store import history
@@ -27,7 +27,7 @@ _TRIM_SECONDS = 60
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settings:
     owner: str | None
     interval: float

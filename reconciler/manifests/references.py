@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from reconciler.manifests.envelope import ReferenceFields
 from reconciler.manifests.validation import FieldErrors, FieldPath, validate
 from reconciler.model import pointer
+from reconciler.model.frozen import frozen
 from reconciler.providers.fields import Origin
 
 KEYS = ("fromEnv", "fromFile", "fromOutput")
@@ -20,7 +20,7 @@ class UnreadableError(Exception):
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reference:
     path: FieldPath
     """Rooted at `spec`."""

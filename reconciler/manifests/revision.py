@@ -1,20 +1,21 @@
 """One valid version of all the manifests."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from reconciler.documents import Document
 from reconciler.manifests.references import Reference
 from reconciler.model.address import Address, Key, whole_of
+from reconciler.model.frozen import frozen
 from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.target import Target
 from reconciler.providers.contract import Provider
 from reconciler.providers.fields import Fields
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Backend:
     name: str
     provider_name: str
@@ -29,7 +30,7 @@ class Backend:
     document: Document = field(compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Manifest:
     address: Address
     backend: Backend
@@ -46,7 +47,7 @@ class Manifest:
     document: Document = field(compare=False, repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Revision:
     backends: Mapping[str, Backend]
     resources: Mapping[Address, Manifest] = field(default_factory=dict)

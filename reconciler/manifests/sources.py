@@ -4,11 +4,12 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from reconciler.documents import MAX_FILE_BYTES
 from reconciler.model.errors import Problem
+from reconciler.model.frozen import frozen
 
 SUFFIXES = (".yaml", ".yml", ".json")
 IGNORE_FILE = ".reconcilerignore"
@@ -18,7 +19,7 @@ Stamp = tuple[int, ...]
 Ignores = tuple[Callable[[str], bool], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Source:
     root: str
     """The `-f` argument that it was found under."""

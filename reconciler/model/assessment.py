@@ -1,12 +1,12 @@
 """How a live object compares with its target. Ownership marks are no part of the comparison."""
 
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from reconciler.model.frozen import frozen
 from reconciler.model.observation import Unknown
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Difference:
     path: str
     """A JSON Pointer into `Target.fields`, without the leading slash."""
@@ -14,12 +14,12 @@ class Difference:
     desired: Any
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Equal:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Update:
     """One write makes it equal. Also the answer for a valid object that does not exist yet."""
 
@@ -28,7 +28,7 @@ class Update:
     """What the write interrupts, such as `needs a power cycle`. `protect` holds such a write."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Replace:
     """It cannot be changed in place, and its replacement is known to be valid."""
 
@@ -36,7 +36,7 @@ class Replace:
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Invalid:
     reason: str
     message: str

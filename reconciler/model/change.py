@@ -1,16 +1,17 @@
 """What the engine asks of a provider, and how a write can end."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Generic, TypeAlias
 
 from reconciler.model.address import Key
+from reconciler.model.frozen import frozen
 from reconciler.model.mark import Mark
 from reconciler.model.observation import Live, Present
 from reconciler.model.target import Target, Wanted
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Probe(Generic[Wanted]):
     """What is known of a key before it is observed."""
 
@@ -20,7 +21,7 @@ class Probe(Generic[Wanted]):
     memo: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Put(Generic[Wanted, Live]):
     """Make the object at `key` equal to `target`, and give it `mark` in the same write."""
 
@@ -34,14 +35,14 @@ class Put(Generic[Wanted, Live]):
     memo: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Delete(Generic[Live]):
     key: Key
     live: Present[Live]
     memo: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Release(Generic[Live]):
     """Remove our mark and nothing else."""
 
@@ -56,7 +57,7 @@ Step: TypeAlias = Put[Wanted, Live] | Delete[Live] | Release[Live]
 Change: TypeAlias = tuple[Step[Wanted, Live], ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Done:
     """The backend accepted it. The engine still observes again before it believes so."""
 
@@ -64,7 +65,7 @@ class Done:
     """The `Present.version` at which the object is known to be equal, to spare an assessment."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Refused:
     """It is certain that the write did not land, and never will."""
 
@@ -74,14 +75,14 @@ class Refused:
     """The same write may soon succeed (a rate limit, a webhook that is starting)."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Outdated:
     """A precondition failed or the object exists already: nothing landed, so observe again."""
 
     message: str = "it changed after it was read"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InProgress:
     """A long task began. The handle is stored and given to `Provider.follow` until it ends."""
 
@@ -89,7 +90,7 @@ class InProgress:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InDoubt:
     """The write may have landed, in whole or in part, or may land later."""
 

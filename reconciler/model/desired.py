@@ -3,16 +3,16 @@
 Only what is undeclared is pruned.
 """
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from reconciler.model.address import Address, Key
+from reconciler.model.frozen import frozen
 from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.status import Status
 from reconciler.model.target import Target
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Declared:
     address: Address
     target: Target
@@ -31,7 +31,7 @@ class Declared:
     """The outputs that others refer to."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unresolved:
     address: Address
     status: Status

@@ -1,10 +1,11 @@
 """What may be done to a resource's object."""
 
-from dataclasses import dataclass
 from typing import Literal
 
+from reconciler.model.frozen import frozen
 
-@dataclass(frozen=True, slots=True)
+
+@frozen
 class Lifecycle:
     adopt: Literal["never", "ifIdentical", "always"] = "ifIdentical"
     on_remove: Literal["delete", "keep"] | None = None

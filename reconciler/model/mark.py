@@ -2,17 +2,17 @@
 
 import os
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 
 from reconciler.model.address import Address
+from reconciler.model.frozen import frozen
 
 OWNER_PATTERN = r"[a-z0-9-]{1,32}"
 _MARK = re.compile(rf"\breconciler/1:({OWNER_PATTERN}):([ca])(?::([0-9a-f]{{12}}))?\b")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Mark:
     """Written as `reconciler/1:<owner>:<c|a>[:<tag>]`, at most 60 characters."""
 

@@ -1,17 +1,18 @@
 """What a backend says of one key. Only a complete, trusted answer is `Absent`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic, TypeAlias
 
 from typing_extensions import TypeVar
 
+from reconciler.model.frozen import frozen
 from reconciler.model.mark import Mark
 
 Live = TypeVar("Live", default=Any, covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Present(Generic[Live]):
     body: Live
     """The provider's own view of the object. It stays in memory."""
@@ -36,12 +37,12 @@ class Present(Generic[Live]):
     """False where there is no room for a mark. The recorded ids are then the only proof."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Absent:
     pass
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unknown:
     reason: str
     """One CamelCase word, such as `Unreachable` or `Forbidden`."""

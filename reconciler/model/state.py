@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from reconciler.model.address import Address, Key, selects
 from reconciler.model.assessment import Difference
+from reconciler.model.frozen import frozen
 from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.status import Action, Status
 
@@ -16,7 +17,7 @@ from reconciler.model.status import Action, Status
 Ref: TypeAlias = tuple[str, Key]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scope:
     """A place that holds objects. It outlives the name and the credentials of its Backend."""
 
@@ -34,7 +35,7 @@ class Scope:
     """The `suspect` that the operator accepted, or `*` for whichever is seen next."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Intent:
     """A write that was about to be sent, and whose outcome is not recorded."""
 
@@ -43,7 +44,7 @@ class Intent:
     message: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Doubt:
     """A write that may still land."""
 
@@ -53,7 +54,7 @@ class Doubt:
     """No other write can have had the same effect, so seeing the effect ends the doubt."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Row:
     """Our claim on an object that exists or may exist. It holds all it takes to delete it."""
 
@@ -94,7 +95,7 @@ def retired_id(ref: Ref) -> str:
     return f"@{ref[0]}/{ref[1]}"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry:
     """The latest observation of a resource, or of an object that is no longer declared."""
 
@@ -122,7 +123,7 @@ class Entry:
         return retired_id((self.scope, self.key or "")) if self.retired else self.address
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class BackendState:
     name: str
     provider: str
@@ -135,7 +136,7 @@ class BackendState:
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pause:
     selectors: tuple[str, ...]
     until: float
@@ -147,7 +148,7 @@ class Pause:
         return now < self.until and not resumed and selects(self.selectors, address, parent)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Event:
     at: float
     address: Address

@@ -1,18 +1,19 @@
 """A provider's reading of a spec: the physical object that should exist."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from reconciler.model.address import Address, Key
+from reconciler.model.frozen import frozen
 from reconciler.model.status import Status
 
 Wanted = TypeVar("Wanted", default=Any, covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Target(Generic[Wanted]):
     scope: str
     """One of the names that `Provider.scopes` gives."""
@@ -42,7 +43,7 @@ class Target(Generic[Wanted]):
     """Set on a bundle's members, each of which is reported under an address of its own."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Unplaced:
     """A spec that gives no target for now. Whatever it stood for before is left alone."""
 

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from reconciler.model.address import whole_of
 from reconciler.model.change import Put
 from reconciler.model.desired import Declared
+from reconciler.model.frozen import frozen
 from reconciler.model.observation import Absent, Present
 from reconciler.model.state import Row
 from reconciler.model.status import Action, Status
@@ -14,7 +15,7 @@ from reconciler.planning.undeclared import deletion
 from reconciler.planning.verdict import Situation, Verdict
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Group:
     """Indices into the verdicts."""
 

@@ -1,10 +1,10 @@
 """The planner that `plan`, `apply` and `run` share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from reconciler.model.change import Change
 from reconciler.model.desired import Declared, Unresolved
+from reconciler.model.frozen import frozen
 from reconciler.planning import grouping, guards
 from reconciler.planning.declared import Judgement
 from reconciler.planning.ordering import Ordering
@@ -12,7 +12,7 @@ from reconciler.planning.undeclared import judge_undeclared, judge_unresolved, s
 from reconciler.planning.verdict import Sighting, Situation, Verdict
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Write:
     """Verdicts whose steps are sent as one change."""
 
@@ -27,7 +27,7 @@ class Write:
         return tuple(step for verdict in self.verdicts for step in verdict.steps)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Plan:
     verdicts: Sequence[Verdict]
     writes: Sequence[Write]

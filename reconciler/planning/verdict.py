@@ -1,13 +1,14 @@
 """What the planner is told, and what it answers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Protocol
 
 from reconciler.model.address import Address, Key
 from reconciler.model.assessment import Assessment
 from reconciler.model.change import Step
 from reconciler.model.desired import Declared, Resource
+from reconciler.model.frozen import frozen
 from reconciler.model.observation import Observation
 from reconciler.model.state import Entry, Pause, Ref, Row
 from reconciler.model.status import Status
@@ -16,7 +17,7 @@ from reconciler.model.status import Status
 SETTLE_SECONDS = 600.0
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pair:
     """A resource and its row. Either may be missing."""
 
@@ -33,7 +34,7 @@ class Pair:
         return subject.address
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sighting:
     pair: Pair
     observation: Observation
@@ -42,7 +43,7 @@ class Sighting:
     hazard: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Standing:
     """How a resource stood when the pass began, over all of its members."""
 
@@ -56,7 +57,7 @@ class Standing:
     outputs: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Brake:
     """A resource's back-off after writes that failed or did not last."""
 
@@ -68,7 +69,7 @@ class Brake:
     """Trying again soon may help, so `apply` waits for it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Policy:
     """What the user allows."""
 
@@ -95,7 +96,7 @@ class Surroundings(Protocol):
     def all_needs(self) -> Mapping[Ref, Address]: ...
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Situation:
     policy: Policy
     backend: str
@@ -111,7 +112,7 @@ class Situation:
     """Since when the manifests have been valid without a break. None while they are not."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Verdict:
     sighting: Sighting
     row: Row | None

@@ -1,11 +1,11 @@
 """One writer per owner. The lease lapses by itself, so there is never a lock to clear."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import Connection, Row, select, text, update
 
+from reconciler.model.frozen import frozen
 from reconciler.store.database import Database
 from reconciler.store.owners import lock_owner
 from reconciler.store.tables import owners
@@ -30,7 +30,7 @@ class Role(StrEnum):
     """A daemon whose manifests were superseded. It writes nothing, so anyone may displace it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Loaded:
     """A revision of the manifests, and how many seconds ago this process read it."""
 
@@ -38,20 +38,20 @@ class Loaded:
     age: float
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Granted:
     epoch: int
     role: Role
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Taken:
     holder: str
     role: Role
     expires_at: float
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LeaseStore:
     database: Database
     owner: str

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
 from reconciler.model.digest import digest
 from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.frozen import frozen
 from reconciler.model.state import BackendState, Edits, Entry, Pause, Row, Scope, State
 from reconciler.store import tables
 from reconciler.store.bulk import insert_many
@@ -34,13 +34,13 @@ class OutdatedStateError(Exception):
     """Someone else changed the state after it was read."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Fence:
     epoch: int
     holder: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StateStore:
     database: Database
     owner: str

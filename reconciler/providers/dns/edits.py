@@ -1,15 +1,16 @@
 """Changes to keys, worked out as what each name should hold afterwards."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Change, Delete, Outdated, Present, Put, Refused, Release, Step
 from reconciler.providers.dns.comparison import ignored
 from reconciler.providers.dns.ownership import Viewpoint
 from reconciler.providers.dns.records import Claim, Entry, LiveSet, RecordSet
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Edit:
     """Everything at one name, as it was read and as it should be.
 
@@ -29,7 +30,7 @@ class Edit:
         return len(self.added) + len(self.changed) + len(self.removed)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Rules:
     """What an edit must know of its provider."""
 

@@ -8,8 +8,9 @@ inferred from the records that exist.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Unknown
 from reconciler.providers.dns.records import Entry, Listing
 
@@ -21,7 +22,7 @@ _TYPED_NAME = re.compile(rf"{_TYPE_WORD.pattern}-(.+)")
 _WILDCARD_WORD = re.compile(r"\b_*(wildcard|asterisk|star|any)_*(?=[-.])")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Reading:
     """What a note's name may stand for."""
 

@@ -5,16 +5,16 @@ absent, so that switching `shared` is one change: delete the old keys and create
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from hashlib import blake2b
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Absent, Key, Mark, Present
 from reconciler.providers.dns.records import Entry, LiveSet, key_of, part_of, split_key
 
 _ABSENT = Absent()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Viewpoint:
     owner: str
     ttl_per_value: bool

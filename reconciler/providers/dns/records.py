@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, Generic, TypeAlias
 
 from typing_extensions import TypeVar
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Key, Mark, Unknown
 
 Ref = TypeVar("Ref", default=Any, covariant=True)
@@ -16,7 +16,7 @@ Ref = TypeVar("Ref", default=Any, covariant=True)
 _SHARED = "/shared"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RecordSet:
     """What one key should hold: a whole set, or one value of a shared set."""
 
@@ -30,7 +30,7 @@ class RecordSet:
     """For a shared value, all the values of its resource."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Claim:
     """An ownership mark, and whether it covers the whole set or only the value that bears it."""
 
@@ -52,7 +52,7 @@ class Claim:
         return Mark.erase(re.sub(rf"(reconciler/1:\S+){_SHARED}\b", r"\1", text))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry(Generic[Ref]):
     """One live value."""
 
@@ -78,7 +78,7 @@ class Entry(Generic[Ref]):
 Listing: TypeAlias = Mapping[str, tuple[Entry, ...] | Unknown]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LiveSet:
     """What one key holds."""
 

@@ -2,10 +2,10 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
 
 import anyio
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError
 from reconciler.providers.dns.coredns.gateway import TOO_LARGE, Gateway, Json
 
@@ -27,7 +27,7 @@ def decoded(base64: str) -> str:
     return b64decode(base64).decode(errors="surrogateescape")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Span:
     """One key, or all from `start` up to `end`."""
 

@@ -5,10 +5,10 @@ like the bare key of a longer name, so ours start with `+`, which no name does.
 """
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
+from reconciler.model.frozen import frozen
 from reconciler.providers.dns.coredns.etcd import Span, decoded
 from reconciler.providers.dns.coredns.gateway import Json
 from reconciler.providers.dns.coredns.services import (
@@ -78,7 +78,7 @@ class Stored(NamedTuple):
         return parse(decoded(self.raw)) or {}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Keyspace:
     prefix: str
     zone: str

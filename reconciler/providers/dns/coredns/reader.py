@@ -1,8 +1,8 @@
 """Reads a zone, or a few names of it, and decodes only the keys that changed."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError, Context, Key
 from reconciler.providers.dns.coredns.entries import Keys, entries_of
 from reconciler.providers.dns.coredns.etcd import Etcd, Span
@@ -18,7 +18,7 @@ _CROWD = 50
 _LOOKUP_COST = 5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Site:
     """One name as it was just read, with what a write must know of its surroundings."""
 

@@ -7,7 +7,6 @@ import re
 import secrets
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import dns.exception
@@ -18,6 +17,8 @@ import dns.rcode
 import dns.rdata
 from dns.rdataclass import IN
 from dns.rdatatype import RdataType
+
+from reconciler.model.frozen import frozen
 
 _HEADER = struct.Struct("!6H")
 FIXED_FIELDS = struct.Struct("!HHIH")
@@ -49,7 +50,7 @@ class RRset(NamedTuple):
 NOTHING = RRset(0, frozenset())
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reply:
     rcode: dns.rcode.Rcode
     answers: list[Record]
