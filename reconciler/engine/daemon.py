@@ -1,5 +1,6 @@
 """The daemon: it follows the manifests, contends for the lease, and stops when asked."""
 
+import gc
 import signal
 
 import anyio
@@ -40,7 +41,7 @@ class Daemon:
         self.monitor = Monitor()
         self._settings, self._secrets = settings, secrets
         self._term: Term | None = None
-        self._stopping = False
+        self._stopping = self._has_led = False
 
     @property
     def fleet(self) -> Fleet | None:
@@ -122,6 +123,10 @@ class Daemon:
         self._note_store(None)
         if isinstance(answer, Granted):
             self.leader = ""
+            # An earlier term's state lies in cycles, and full collections are otherwise rare.
+            if self._has_led:
+                gc.collect()
+            self._has_led = True
             await self._hold(lease, answer.role)
         elif isinstance(answer, Taken) and answer.holder != self.leader:
             self.leader = answer.holder

@@ -149,6 +149,9 @@ def _parse(url: str) -> URL:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         raise UsageError(_USAGE) from None
+    if "@" in f"{parsed.host}{parsed.database if parsed.host else ''}":
+        # The rest of the password would be taken for the host, and be shown as such.
+        raise UsageError("in --database, write an @ in the password as %40, and a / as %2F")
     backend = parsed.get_backend_name()
     if backend in ("postgres", "postgresql"):
         return parsed.set(drivername="postgresql+psycopg")

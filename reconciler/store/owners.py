@@ -1,8 +1,9 @@
-"""Which owner a command acts for, and the row that each owner's writers queue on."""
+"""Which owner a command acts for, and the lock that each owner's writers queue on."""
 
 from typing import Any
+from zlib import crc32
 
-from sqlalchemy import Connection, Row, Table, select, text
+from sqlalchemy import Connection, Row, Table, exists, select, text
 
 from reconciler.model.errors import UsageError
 from reconciler.model.mark import new_owner
@@ -10,6 +11,7 @@ from reconciler.store import tables
 from reconciler.store.database import Database
 
 _DEFAULT = "default_owner"
+_HAS_ROWS = tables.objects.c.owner == tables.scopes.c.owner
 
 
 def default_owner(connection: Connection) -> str | None:
@@ -45,12 +47,28 @@ def owner_for_reading(database: Database, named: str | None) -> str:
     return known[0] if known else new_owner()
 
 
+def absent_owner(database: Database, owner: str) -> str | None:
+    """A complaint, if only other owners have state here: that is likely a wrong `--owner`."""
+    query = select(tables.scopes.c.owner).where(exists().where(_HAS_ROWS)).distinct()
+    with database.reading() as connection:
+        others = sorted(connection.scalars(query))
+        entry = connection.scalar(select(tables.entries.c.id).filter_by(owner=owner).limit(1))
+    if entry or not others or owner in others:
+        return None
+    return f"owner {owner} has nothing in {database.name}; see --owner {', '.join(others[:20])}"
+
+
 def all_owners(connection: Connection) -> list[str]:
     return list(connection.scalars(select(tables.owners.c.owner).order_by(tables.owners.c.owner)))
 
 
 def lock_owner(connection: Connection, owner: str) -> Row[Any]:
-    query = select(tables.owners).where(tables.owners.c.owner == owner).with_for_update()
+    """Not by the row's own lock, which would keep a renewal waiting behind a long commit."""
+    if connection.dialect.name == "postgresql":
+        # The transaction id marks it as a writer, which a successor may end if it stalls.
+        lock = f"pg_advisory_xact_lock({crc32(owner.encode())})"
+        connection.exec_driver_sql(f"SELECT {lock}, txid_current()")
+    query = select(tables.owners).where(tables.owners.c.owner == owner)
     if row := connection.execute(query).first():
         return row
     _insert_missing(connection, tables.owners, owner=owner)

@@ -76,7 +76,9 @@ class StateStore:
 def load_state(connection: Connection, owner: str) -> tuple[State, int]:
     def records(table: Table, kind: type[Record]) -> list[Record]:
         stored = connection.scalars(select(table.c.data).where(table.c.owner == owner))
-        return _decode(kind, f"[{','.join(stored)}]", table)
+        # In pieces, since the decoder lets no other thread run until it is done.
+        pieces = (f"[{','.join(some)}]" for some in stored.partitions(2000))
+        return [record for piece in pieces for record in _decode(kind, piece, table)]
 
     head = connection.execute(select(tables.owners).where(tables.owners.c.owner == owner)).first()
     state = State(

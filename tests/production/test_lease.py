@@ -27,13 +27,13 @@ class Hurried(Clock):
 
 
 @pytest.mark.anyio
-async def test_a_long_commit_does_not_cost_its_writer_the_lease(tmp_path):
+async def test_a_long_commit_does_not_cost_its_writer_the_lease(database_url):
     def commit_slowly():
         with database.writing(idle_seconds=60) as connection:
             lock_owner(connection, "prod")
             time.sleep(LEASE_SECONDS / 2 + 0.5)
 
-    with closing(Database(f"sqlite:///{tmp_path}/state.db", Hurried())) as database:
+    with closing(Database(database_url, Hurried())) as database:
         schema.migrate(database)
         lease = Lease(database, "prod")
         await lease.acquire(Role.DAEMON, LOADED)
