@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -38,12 +39,17 @@ def _reconciler(
 
 
 def main() -> None:
-    # State is many small objects that live long and form no cycles. Scanning them for garbage
-    # at Python's usual pace would take more time than all the work on them.
-    gc.set_threshold(200_000, 20, 100)
+    # State is many small objects that live long. A command ends before garbage in cycles matters,
+    # and scanning for it would take more time than all the work. `run` sets its own pace.
+    gc.set_threshold(5_000_000)
     # httpx imports its own command line, and with it Rich and Pygments, unless that fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="reconciler")
+    except OSError as error:
+        # Reading and the network have errors of their own, so this is the output: a full disk.
+        sys.exit(f"error: {error}")
     finally:
         gc.freeze()

@@ -1,7 +1,6 @@
 """Commands for writing manifests: `validate`, `schema` and `discover`."""
 
 import json
-import sys
 from typing import Annotated
 
 import typer
@@ -58,7 +57,7 @@ def discover(
     elif found.documents:
         from reconciler.documents.writer import write_documents
 
-        sys.stdout.write(write_documents(found.documents))
+        typer.echo(write_documents(found.documents).encode(), nl=False)
     for gap in found.gaps:
         terminal.note(f"error: backend {backend} could not be listed whole: {gap}")
     for warning in found.warnings:

@@ -93,6 +93,7 @@ def destroy(
         from reconciler.planning.undeclared import IN_DOUBT
         from reconciler.planning.verdict import Policy
         from reconciler.store.database import Database
+        from reconciler.store.owners import absent_owner
 
         with closing(Database(database)) as opened:
             policy = Policy(_prepare(opened, owner), allow_mass_delete=True)
@@ -105,6 +106,8 @@ def destroy(
                     _finish(report, output, 1, preview=True)
                 job = replace(job, policy=replace(policy, consent=_destructions(report)))
             report = _apply(job, opened)
+            if not report.entries and (complaint := absent_owner(opened, policy.owner)):
+                terminal.note(f"note: {complaint}")
         in_doubt = any(entry.reason == IN_DOUBT for entry in report.entries)
         _finish(report, output, report.exit_code(preview=False) or int(in_doubt), preview=False)
 

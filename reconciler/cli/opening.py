@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reconciler.model.errors import StoreError
+from reconciler.cli.terminal import note
+from reconciler.model.errors import StoreError, UsageError
 
 if TYPE_CHECKING:
     from reconciler.manifests.revision import Revision
@@ -13,19 +13,26 @@ if TYPE_CHECKING:
     from reconciler.store.state import StateStore
 
 
-def load_manifests(paths: Sequence[Path]) -> "Revision":
+def load_manifests(paths: Sequence[str]) -> "Revision":
     from reconciler.manifests.loader import Loader
 
-    return Loader([str(path) for path in paths]).load()
+    return Loader(paths).load()
 
 
 @contextmanager
-def existing_store(url: str, owner: str | None) -> Iterator["StateStore"]:
+def existing_store(
+    url: str, owner: str | None, *, to_change: bool = False
+) -> Iterator["StateStore"]:
     from reconciler.store import owners
     from reconciler.store.state import StateStore
 
     with existing_database(url) as database:
-        yield StateStore(database, owners.owner_for_reading(database, owner))
+        owner = owners.owner_for_reading(database, owner)
+        if complaint := owners.absent_owner(database, owner):
+            if to_change:
+                raise UsageError(complaint)
+            note(f"note: {complaint}")
+        yield StateStore(database, owner)
 
 
 @contextmanager

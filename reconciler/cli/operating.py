@@ -86,7 +86,7 @@ def pause(
 
     with (
         terminal.reporting_errors(output),
-        existing_store(database, owner) as store,
+        existing_store(database, owner, to_change=True) as store,
         store.editing() as (state, edits),
     ):
         until = timestamp(

@@ -1,8 +1,8 @@
 """The options that commands share."""
 
+import os
 import re
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -24,6 +24,17 @@ def _owner(text: str) -> str:
     return text
 
 
+def _sources(context: typer.Context, paths: list[str]) -> list[str]:
+    source = context.get_parameter_source("manifests")
+    if source and source.name == "ENVIRONMENT":
+        # Split as PATH is, and not at spaces.
+        paths = os.environ["RECONCILER_MANIFESTS"].split(os.pathsep)
+    if not all(paths):
+        # An unset variable in a script must not stand for the working directory.
+        raise typer.BadParameter("a path is empty")
+    return paths
+
+
 def duration_option(name: str, text: str, *, zero: bool = False) -> Any:
     def parse(written: str) -> float:
         try:
@@ -39,12 +50,13 @@ def duration_option(name: str, text: str, *, zero: bool = False) -> Any:
 
 
 Manifests = Annotated[
-    list[Path],
+    list[str],
     typer.Option(
         "-f",
         "--manifests",
         envvar="RECONCILER_MANIFESTS",
-        readable=False,
+        callback=_sources,
+        metavar="PATH",
         help="A file or directory, or - for stdin. Repeatable. Together, the whole desired state.",
     ),
 ]
@@ -54,7 +66,7 @@ DatabaseUrl = Annotated[
         "--database",
         envvar="RECONCILER_DATABASE",
         metavar="URL",
-        help="postgresql://… or sqlite:///…",
+        help="postgresql://USER@HOST/NAME or sqlite:///PATH",
     ),
 ]
 Owner = Annotated[
@@ -81,8 +93,8 @@ AllowMassDelete = Annotated[
     bool, typer.Option("--allow-mass-delete", help="Allow destroying a large share of a backend.")
 ]
 _SELECTOR_HELP = "Addresses or globs, such as 'DnsRecord/web-*'."
-Selectors = Annotated[list[str] | None, typer.Argument(metavar="[SEL]...", help=_SELECTOR_HELP)]
-RequiredSelectors = Annotated[list[str], typer.Argument(metavar="SEL...", help=_SELECTOR_HELP)]
+Selectors = Annotated[list[str] | None, typer.Argument(metavar="SEL", help=_SELECTOR_HELP)]
+RequiredSelectors = Annotated[list[str], typer.Argument(metavar="SEL", help=_SELECTOR_HELP)]
 
 # For commands that need no state, so that a script can pass the same options to all.
 UnusedDatabase = Annotated[str, typer.Option("--database", hidden=True)]

@@ -1,5 +1,6 @@
 """`run`: wires the daemon to its manifests, its database, its log and its port."""
 
+import gc
 import signal
 import sys
 from contextlib import closing
@@ -50,6 +51,7 @@ def run(
     """Keep everything equal to the manifests, until stopped."""
     # Until the daemon takes the signal over, there is nothing to finish.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    gc.set_threshold(50_000, 10, 100)
     import anyio
 
     from reconciler.cli.logs import start_logging
@@ -78,7 +80,7 @@ def run(
         closing(Database(database)) as opened,
         server.listen(listen) as listener,
     ):
-        reloader = Reloader(Loader([str(path) for path in manifests]), Clock())
+        reloader = Reloader(Loader(manifests), Clock())
         daemon = Daemon(
             reloader, opened, Settings(owner, interval, prune_grace, take_over), secrets
         )

@@ -36,7 +36,7 @@ def export(database: options.DatabaseUrl = DEFAULT_DATABASE, owner: options.Owne
     from reconciler.store.transfer import export_state
 
     with terminal.reporting_errors(), existing_database(database) as opened:
-        sys.stdout.buffer.write(export_state(opened, owner).encode() + b"\n")
+        typer.echo(export_state(opened, owner).encode())
 
 
 @state_commands.command("import")

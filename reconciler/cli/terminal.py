@@ -32,7 +32,7 @@ def note(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.write(json.dumps(value, indent=2 if sys.stdout.isatty() else None) + "\n")
+    typer.echo(json.dumps(value, indent=2 if os.isatty(1) else None))
 
 
 def can_ask() -> bool:

@@ -83,6 +83,8 @@ def require_matches(entries: Sequence[Entry], selectors: Sequence[str]) -> None:
     for selector in selectors:
         if not any(selects([selector], entry.address, entry.parent) for entry in entries):
             hint = "" if "/" in selector else f"; an address is Kind/name, so try '*/{selector}'"
+            if selector.endswith((".yaml", ".yml", ".json")):
+                hint = "; put -f before each path"
             raise UsageError(f"nothing matches {selector!r}{hint}")
 
 

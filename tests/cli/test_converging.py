@@ -222,6 +222,9 @@ def test_the_database_is_named_without_its_password(workspace, zone):
     "arguments",
     [
         ("apply",),
+        ("apply", "-f", ""),
+        ("apply", "-f", "manifests", "--timeout", "999999999d"),
+        ("apply", "-f", "manifests", "--database", "postgresql://me:hun@ter2@127.0.0.1:9/x"),
         ("apply", "-f", "manifests", "--owner", "Not_Valid"),
         ("apply", "-f", "manifests", "--timeout", "soon"),
         ("apply", "-f", "manifests", "--database", "mysql://127.0.0.1/x"),
@@ -232,6 +235,21 @@ def test_bad_usage_exits_2(workspace, zone, arguments):
     workspace.write(zone.backend(), zone.record("web"))
     workspace.run(*arguments, expect=2)
     assert zone.stored() == {}
+
+
+def test_manifests_from_the_environment_are_split_like_a_path(workspace, zone):
+    workspace.write(zone.backend(), file="my backend.yaml")
+    workspace.write(zone.record("web"))
+    workspace.env["RECONCILER_MANIFESTS"] = "manifests/my backend.yaml:manifests/main.yaml"
+    assert "Resources: 1" in workspace.run("validate", expect=0).stdout
+
+
+def test_output_that_cannot_be_encoded_or_written_is_no_traceback(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web", "snow \N{SNOWMAN}", type="TXT"))
+    workspace.env["PYTHONIOENCODING"] = "latin-1"
+    assert "snow \\u2603" in workspace.run("plan", "-f", "manifests", expect=3).stdout
+    workspace.program = ["sh", "-c", '"$0" "$@" >/dev/full', *workspace.program]
+    assert "No space left" in workspace.run("schema").stderr
 
 
 def test_help_loads_no_database_or_provider_library():

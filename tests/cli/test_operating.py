@@ -137,6 +137,14 @@ def test_naming_what_is_not_there_is_an_error_that_changes_nothing(applied, argu
     assert space.run("state", "export", expect=0).stdout == before
 
 
+def test_a_mistyped_owner_is_not_reported_as_paused(applied):
+    space, before = applied
+    refused = space.run("pause", "--for", "1h", "--owner", "typo", expect=2)
+    assert "owner typo has nothing" in refused.stderr
+    assert "see --owner r-" in space.status("--owner", "typo").stderr
+    assert space.run("state", "export", expect=0).stdout == before
+
+
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory, etcd):
 
