@@ -24,6 +24,7 @@ TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 MAX_ALIASED_VALUES = 1_000_000
 _NULLS = frozenset({"~", "null", "Null", "NULL"})
 _STANDARD_TAG = "tag:yaml.org,2002:"
+_COLLECTION_TAGS = (None, "!", f"{_STANDARD_TAG}map", f"{_STANDARD_TAG}seq")
 
 
 class Refusal(Exception):
@@ -35,11 +36,12 @@ class Refusal(Exception):
 
 
 class Composer:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, faults: list[tuple[int, str]]) -> None:
+        """`faults` collects the line and cause of each that does not stop the reading."""
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, Any] = {}
         self._aliased = 0
-        self.faults: list[tuple[int, str]] = []
+        self._faults = faults
 
     def documents(self) -> Iterator[tuple[Any, Any, Any]]:
         """Each document's tree, with the marks of its start and end."""
@@ -75,6 +77,8 @@ class Composer:
             tree = []
             while type(item := self._next()) is not SequenceEndEvent:
                 tree.append(self._node(item, depth + 1))
+        if kind is not ScalarEvent and event.tag not in _COLLECTION_TAGS:
+            self._fault(event, f"tag {event.tag.removeprefix(_STANDARD_TAG)} is not supported")
         if event.anchor is not None:
             self._anchors[event.anchor] = tree
         return tree
@@ -94,7 +98,8 @@ class Composer:
                         raise Refusal(event, "<< takes a mapping, or a list of mappings")
                     merged = source | merged
             elif key in mapping:
-                self.faults.append((event.start_mark.line + 1, f"duplicate key {key!r}"))
+                hint = "; is a --- line missing?" if key == "apiVersion" else ""
+                self._fault(event, f"duplicate key {key!r}{hint}")
             else:
                 mapping[key] = None if type(value) is Plain and value in _NULLS else value
         return merged | mapping if merged else mapping
@@ -104,9 +109,13 @@ class Composer:
         if name in ("int", "float", "bool", "null"):
             return Plain(event.value)
         if name not in ("str", "!", "timestamp"):
-            message = f"tag {name} is not supported; put quotes around a value that starts with !"
-            self.faults.append((event.start_mark.line + 1, message))
+            self._fault(
+                event, f"tag {name} is not supported; put quotes around a value that starts with !"
+            )
         return str(event.value)
+
+    def _fault(self, event: Any, message: str) -> None:
+        self._faults.append((event.start_mark.line + 1, message))
 
     def _charge(self, event: Any, tree: Any, depth: int) -> None:
         """Count what an alias stands for, since whoever walks the tree later pays for all of it."""

@@ -16,6 +16,9 @@ from reconciler.model.frozen import frozen
 MAX_FILE_BYTES = 64 * 2**20
 _NEWLINE = "\n"
 _BLANK = re.compile(r"\s*")
+_DOCUMENT_START = re.compile(r"^---(?!\S)", re.MULTILINE)
+# Each costs a copy of the rest of the file.
+_MOST_SYNTAX_ERRORS = 20
 
 
 @frozen
@@ -49,6 +52,14 @@ class Document:
         return line
 
 
+class PartlyReadError(ManifestError):
+    """With the documents that could be read, so that their own errors are told at once too."""
+
+    def __init__(self, problems: Sequence[Problem], documents: list[Document]) -> None:
+        super().__init__(problems)
+        self.documents = documents
+
+
 def read_documents(data: bytes, file: str) -> list[Document]:
     """The file's documents, without the empty ones. Raises `ManifestError`."""
     if len(data) > MAX_FILE_BYTES:
@@ -64,25 +75,40 @@ def read_documents(data: bytes, file: str) -> list[Document]:
     return list(read(text, file))
 
 
-def _read_yaml(text: str, file: str) -> Iterator[Document]:
+def _read_yaml(text: str, file: str) -> list[Document]:
     # Files joined with `cat` keep their BOMs.
     text = text.replace("\n\ufeff", "\n")
-    composer = Composer(text)
-    faults = composer.faults
-    try:
-        for tree, start, end in composer.documents():
-            if tree is not None:
-                source = " " * start.column + text[start.index : end.index]
-                yield Document(file, start.line + 1, tree, source)
-    except Refusal as refusal:
-        faults.append((refusal.line, str(refusal)))
-    except yaml.MarkedYAMLError as error:
-        faults.append(_syntax_fault(text, error))
-    except yaml.reader.ReaderError as error:
-        line = text.encode().count(b"\n", 0, error.position) + 1
-        faults.append((line, f"invalid YAML: {error.reason}"))
+    documents: list[Document] = []
+    faults: list[tuple[int, str]] = []
+    for _ in range(_MOST_SYNTAX_ERRORS):
+        try:
+            for tree, start, end in Composer(text, faults).documents():
+                if tree is not None:
+                    source = " " * start.column + text[start.index : end.index]
+                    documents.append(Document(file, start.line + 1, tree, source))
+        except Refusal as refusal:
+            faults.append((refusal.line, str(refusal)))
+        except yaml.reader.ReaderError as error:
+            line = text.encode().count(b"\n", 0, error.position) + 1
+            faults.append((line, f"invalid YAML: {error.reason}"))
+        except yaml.MarkedYAMLError as error:
+            faults.append(_syntax_fault(text, error))
+            if text := _past(text, error):
+                continue
+        break
     if faults:
-        raise ManifestError([Problem(file, line, message) for line, message in faults])
+        raise PartlyReadError([Problem(file, *fault) for fault in faults], documents)
+    return documents
+
+
+def _past(text: str, error: yaml.MarkedYAMLError) -> str:
+    """The documents after the one with the error, still on their own lines."""
+    first = len(text) - len(text.lstrip("\n"))
+    at = error.problem_mark.index if error.problem_mark else len(text)
+    following = _DOCUMENT_START.search(text, max(at, first + 1))
+    if not following:
+        return ""
+    return "\n" * text.count("\n", 0, following.start()) + text[following.start() :]
 
 
 def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
@@ -101,6 +127,8 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
         message += f" ({error.context} from line {error.context_mark.line + 1})"
     if re.search(r"[:-] +[*@%`]", source):
         message += "; put quotes around a value that starts with *, @, % or `"
+    elif "${" in source:
+        message += "; ${x} is plain text, and needs quotes inside [] or {}"
     return line + 1, message
 
 
@@ -132,8 +160,7 @@ def _read_json(text: str, file: str) -> Iterator[Document]:
         raise ManifestError([Problem(file, line, TOO_DEEP)]) from None
     except KeyError as duplicate:
         # The JSON decoder knows no lines, but the YAML one reads JSON too and names them.
-        for _ in _read_yaml(text, file):
-            pass
+        _read_yaml(text, file)
         raise ManifestError([Problem(file, line, f"duplicate key {duplicate}")]) from None
 
 

@@ -16,7 +16,13 @@ from reconciler.manifests.envelope import (
 )
 from reconciler.manifests.references import KEYS, Reference, find_references
 from reconciler.manifests.revision import Backend, Manifest
-from reconciler.manifests.validation import FieldErrors, field_names, suggestion, validate
+from reconciler.manifests.validation import (
+    FieldErrors,
+    FieldPath,
+    field_names,
+    suggestion,
+    validate,
+)
 from reconciler.model import pointer
 from reconciler.model.errors import SpecError
 from reconciler.model.lifecycle import Lifecycle
@@ -90,6 +96,8 @@ def parse_resource(
     envelope = validate(ResourceEnvelope, document.tree, ())
     kind, spec = envelope.kind, envelope.spec
     backend = _backend_for(envelope, backends)
+    if envelope.lifecycle and envelope.lifecycle.ignore:
+        _check_ignored(envelope.lifecycle.ignore, kind, backend.provider.kinds[kind])
     references: tuple[Reference, ...] = ()
     if "from" in document.text and any(key in document.text for key in KEYS):
         references = tuple(find_references(spec, origin))
@@ -174,6 +182,23 @@ def _backend_for(envelope: ResourceEnvelope, backends: Mapping[str, Backend]) ->
     cause = f"backend {name} does not serve" if name else "no declared Backend serves"
     hint = suggestion(kind, kinds) if backends else ""
     raise FieldErrors([(("kind",), f"{cause} {kind}{hint}")])
+
+
+def _check_ignored(pointers: Sequence[str], kind: str, model: type[Fields]) -> None:
+    """A misspelt pointer would ignore nothing, and the field would be overwritten."""
+    if kind.startswith("Kubernetes"):
+        return  # Rooted at the object, which may have any field.
+    known = [f"/{name}" for name in field_names(model)]
+    faults: list[tuple[FieldPath, str]] = [
+        (
+            ("lifecycle", "ignore", index),
+            f"{each} is no field of spec{suggestion(each.removeprefix('/spec'), known)}",
+        )
+        for index, each in enumerate(pointers)
+        if not any(pointer.within(each, field) for field in known)
+    ]
+    if faults:
+        raise FieldErrors(faults)
 
 
 def _lifecycle(default: Lifecycle, fields: LifecycleFields | None) -> Lifecycle:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from reconciler.documents import Document, read_documents
+from reconciler.documents.reader import PartlyReadError
 from reconciler.manifests.crosschecks import crosscheck, place_of
 from reconciler.manifests.declarations import (
     ProviderLoaders,
@@ -48,7 +49,9 @@ class _File:
 
     @property
     def problems(self) -> list[Problem]:
-        return self.unreadable + self.backend_problems + self.resource_problems
+        misread = {problem.line for problem in self.unreadable}
+        further = self.backend_problems + self.resource_problems
+        return self.unreadable + [problem for problem in further if problem.line not in misread]
 
 
 class Loader:
@@ -92,6 +95,8 @@ class Loader:
             file.documents = read_documents(
                 source.data, os.fsencode(source.path).decode(errors="replace")
             )
+        except PartlyReadError as error:
+            file.unreadable, file.documents = error.problems, error.documents
         except ManifestError as error:
             file.unreadable = error.problems
         if source.fault:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from reconciler.manifests.envelope import ReferenceFields
 from reconciler.providers.fields import Origin
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -16,6 +17,8 @@ _WORDING = {
     "missing": "is required",
     "tuple_type": "should be a list, such as [a, b]",
     "list_type": "should be a list, such as [a, b]",
+    "int_parsing": "should be a whole number",
+    "bool_parsing": "should be true or false",
     "dict_type": "should be a mapping",
     "model_type": "should be a mapping",
     "string_type": "should be text; put quotes around a value that holds ': ', {} or []",
@@ -77,10 +80,18 @@ def _word(
         message = "unknown field" + suggestion(str(location[-1]), known)
     elif details["input"] is None:
         message = "has no value"
+    elif kind.endswith("_type") and (key := _reference_meant(details["input"])):
+        message = f"a reference is written {{{key}: ...}}, with no other key, and only in spec"
     else:
         plain = details["msg"].removeprefix("Value error, ").removeprefix("Input ")
         message = _WORDING.get(kind, plain)
     return (*at, *location), message
+
+
+def _reference_meant(value: object) -> str | None:
+    known = field_names(ReferenceFields)
+    keys = map(str, value) if isinstance(value, dict) else ()
+    return next((close for key in keys for close in get_close_matches(key, known, 1, 0.75)), None)
 
 
 def _fields_at(model: type[BaseModel], location: FieldPath) -> list[str]:

@@ -4,6 +4,9 @@ from reconciler.documents import MAX_FILE_BYTES
 
 HEAD = "apiVersion: reconciler/v1\nkind: DnsRecord\nname: web\n"
 SPEC = "spec:\n  name: web.ex.test\n  type: A\n  values: [10.0.0.1]\n"
+SECRET = SPEC.replace("10.0.0.1", "{fromEnv: IP}")
+JSON = b"""{"apiVersion": "reconciler/v1", "kind": "DnsRecord", "name": "web",
+ "spec": {"name": "web.ex.test", "type": "A", "values": ["10.0.0.1"]}}"""
 
 
 @pytest.mark.parametrize(
@@ -33,6 +36,16 @@ SPEC = "spec:\n  name: web.ex.test\n  type: A\n  values: [10.0.0.1]\n"
         (HEAD + SPEC.replace("web.ex.test", "{fromEnv: N}"), "cannot be part of a name"),
         (HEAD + SPEC.replace("[10.0.0.1]", "[{{ ip }}]"), "put quotes around a value like {{x}}"),
         (HEAD + SPEC.replace("[10.0.0.1]", "[!Ref ip]"), "web.yaml:7: tag !Ref is not supported"),
+        (HEAD + SPEC.replace("[10.0.0.1]", "!Split [10.0.0.1]"), "7: tag !Split is not supported"),
+        (HEAD + SPEC.replace("[10.0.0.1]", "[${IP}]"), "${x} is plain text, and needs quotes"),
+        (HEAD + SPEC.replace("10.0.0.1", "{fromenv: IP}"), "is written {fromEnv: ...}"),
+        (HEAD + SPEC.replace("10.0.0.1", "{fromFile: a, default: b}"), "with no other key"),
+        (HEAD + SPEC + "  ttl: 5m\n", "web.yaml:8: spec.ttl: should be a whole number"),
+        (HEAD + "lifecycle: {protect: ture}\n" + SPEC, "should be true or false"),
+        (HEAD + "lifecycle: {ignore: [/tll]}\n" + SPEC, "4: lifecycle.ignore[0]: /tll is no field"),
+        (HEAD + "lifecycle: {ignore: [/spec/values]}\n" + SPEC, "did you mean /values?"),
+        (HEAD + SECRET.replace("web.ex.test", "'*.ex.test'"), "cannot serve a wildcard"),
+        (HEAD + SECRET.replace("type: A", "type: NS"), "web.yaml:6: spec.type: this backend"),
         ("apiVersion: v1\nkind: ConfigMap\nmetadata: {}\n", "goes into a KubernetesObject"),
         ("- a\n- b\n", "web.yaml:1: a document should be a mapping"),
         ("a: 1\nb: \x00\n", "web.yaml:2: invalid YAML"),
@@ -47,7 +60,7 @@ def test_a_mistake_is_one_error_with_file_line_and_cause(directory, text, expect
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
-        (b'{"a": 1,\n "a": 2}', "web.json:2: duplicate key 'a'"),
+        (JSON.replace(b"]}", b'],\n "type": "A"}'), "web.json:3: duplicate key 'type'"),
         (b'{"a": 1,\n}', "web.json:2: invalid JSON"),
         (b'\n{"a": "\\ud800"}', "web.json:2: a \\u escape names no character"),
         (b'{\n"a": "caf\xe9"}', "web.json:2: not valid UTF-8"),
@@ -67,6 +80,30 @@ def test_all_errors_come_at_once(directory):
     directory.write("d.yaml", directory.record("d"), directory.record("d"))
     places = [problem.partition(": ")[0] for problem in directory.problems()]
     assert places == ["a.yaml:8", "a.yaml:16", "c.yaml:2", "d.yaml:11"]
+
+
+def test_a_document_that_cannot_be_read_hides_no_error_in_the_rest_of_its_file(directory):
+    directory.write(
+        "all.yaml",
+        directory.record("a", "[é]", "TXT", extra="  ttl: 1\n  ttl: 2\n  sharde: true\n"),
+        directory.record("b", extra="\tttl: 1\n"),
+        directory.record("c", "[10.0.0.1"),
+        directory.record("d", extra="dependsOn: [DnsRecord/d, DnsRecord/b]\n"),
+        directory.record("e", extra="\tttl: 1\n"),
+    )
+    assert [problem[:31] for problem in directory.problems()] == [
+        "all.yaml:9: duplicate key 'ttl'",
+        "all.yaml:10: spec.sharde: unkno",
+        "all.yaml:19: a tab is used for ",
+        "all.yaml:28: invalid YAML: did ",
+        "all.yaml:36: dependency cycle: ",
+        "all.yaml:45: a tab is used for ",
+    ]
+
+
+def test_documents_run_together_are_told_to_be_separated(directory):
+    directory.write("r.yaml", directory.record("a") + directory.record("b"))
+    assert directory.problems()[0].endswith("8: duplicate key 'apiVersion'; is a --- line missing?")
 
 
 @pytest.mark.parametrize(
