@@ -57,7 +57,9 @@ def inputs_of(spec: BundleSpec) -> list[Path]:
         sources = [path for path in files if path.suffix in _SUFFIXES]
     if spec.helm and isinstance(chart := spec.helm.chart, Path):
         files = [chart] if chart.is_file() else list(_walk(chart))
-        sources = [path for path in files if path.is_relative_to(chart / "templates")]
+        templates = (path for path in files if path.is_relative_to(chart / "templates"))
+        # Helm makes no object of these, and charts often leave them empty.
+        sources = [path for path in templates if path.name != "NOTES.txt" and path.name[0] != "_"]
     for path in sources:
         if not path.stat().st_size:
             raise SpecError("", f"{path} is empty; if that is meant, put a comment in it")

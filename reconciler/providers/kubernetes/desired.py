@@ -25,6 +25,7 @@ SERVER_SET = frozenset(
     }
 )
 SECRET_FIELDS = ("/data", pointer.join(["metadata", "annotations", LAST_APPLIED]))
+_KNOWN_IN_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
 
 _NAME = (re.compile(r"(?!\.\.?$)[^/%#\s]{1,253}"), "a name without /, %, # or spaces")
 _SHAPES = {
@@ -119,6 +120,12 @@ def _fold_string_data(secret: Object) -> None:
         secret["data"] = data
 
 
+def _secret_fields(secret: Object) -> tuple[str, ...]:
+    """A misspelt `stringData` is refused by the server, but holds the values all the same."""
+    unknown = (pointer.join([name]) for name in secret if name not in _KNOWN_IN_SECRET)
+    return (*SECRET_FIELDS, *unknown)
+
+
 def as_stored(body: Object, place: str) -> str:
     """A pointer into an object as it was written, turned into one into what `checked` gave."""
     if Kind.of(body) == keys.SECRET and pointer.within(place, "/stringData"):
@@ -155,7 +162,7 @@ def target_of(
         fields=fields,
         needs=keys.needs_of(body, home.plural) if home.plural else (),
         holds_data=ref.kind in keys.HOLDS_DATA,
-        secret_fields=SECRET_FIELDS if ref.kind == keys.SECRET else (),
+        secret_fields=_secret_fields(body) if ref.kind == keys.SECRET else (),
         memo={"apiVersion": body["apiVersion"], "plural": home.plural},
         address=bundle and member_address(bundle, body),
     )

@@ -54,7 +54,7 @@ async def _instances(api: Api, catalog: Catalog, census: Census, body: Object) -
 
 
 def _is_foreign(body: Object, owner: str) -> bool:
-    mark = mark_of(body)
+    mark = mark_of(body, owner)
     return not (mark and mark.owner == owner) and "deletionTimestamp" not in body["metadata"]
 
 

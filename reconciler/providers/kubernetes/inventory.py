@@ -41,7 +41,7 @@ async def inventory_of(
         api.context.warn(f"{len(barred)} kinds are left out, since listing them is forbidden")
         for name in barred:
             del census.unseen[name]
-    return _observations(census)
+    return _observations(census, api.context.owner)
 
 
 async def inventory_like(api: Api, catalog: Catalog, refs: Collection[Ref]) -> Seen:
@@ -53,13 +53,13 @@ async def inventory_like(api: Api, catalog: Catalog, refs: Collection[Ref]) -> S
             await count(
                 api, census, [resource], fallback=namespaces, labels=selector(api.context.owner)
             )
-    return _observations(census)
+    return _observations(census, api.context.owner)
 
 
-def _observations(census: Census) -> Seen:
+def _observations(census: Census, owner: str) -> Seen:
     seen: Seen = {f"{name}/*": as_unknown(error) for name, error in census.unseen.items()}
     for resource, bodies in census.found.items():
-        seen |= {Ref.of(body).key: present(resource, body) for body in bodies}
+        seen |= {Ref.of(body).key: present(resource, body, owner) for body in bodies}
     return seen
 
 

@@ -28,6 +28,12 @@ RBAC = "rbac.authorization.k8s.io"
 HOLDS_DATA = frozenset(
     {NAMESPACE, DEFINITION, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim")}
 )
+# Other groups under k8s.io, such as the Gateway API's, are defined by CRDs.
+_BUILT_IN = re.compile(
+    r"[^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination"
+    r"|discovery|events|(flowcontrol|internal)\.apiserver|networking|node|rbac\.authorization"
+    r"|resource|scheduling|storage|storagemigration)\.k8s\.io"
+)
 _CLUSTER_WIDE = re.compile(
     r"Cluster.+|(Storage|Ingress|Priority|Runtime|Gateway)Class|.+ingWebhookConfiguration"
     r"|Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
@@ -68,8 +74,9 @@ def likely_namespaced(kind: Kind) -> bool:
 
 
 def definition_of(kind: Kind, plural: str) -> Ref | None:
-    """The CRD that would define a kind. Only built-in groups have no dot."""
-    return Ref(DEFINITION, "", f"{plural}.{kind.group}") if "." in kind.group else None
+    """The CRD that would define a kind, unless that is built in."""
+    built_in = _BUILT_IN.fullmatch(kind.group)
+    return None if built_in else Ref(DEFINITION, "", f"{plural}.{kind.group}")
 
 
 def needs_of(body: Object, plural: str) -> tuple[Key, ...]:

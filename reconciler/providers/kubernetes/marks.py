@@ -36,12 +36,13 @@ def unmarked(body: Object) -> Object:
     return body | {"metadata": metadata}
 
 
-def mark_of(body: Object) -> Mark | None:
-    """Half a mark is none, so that the engine restores a label that was removed."""
+def mark_of(body: Object, owner: str) -> Mark | None:
+    """Half a mark of ours is none, so that the engine restores a label that was removed."""
     metadata = body["metadata"]
     text, _, key = metadata.get("annotations", {}).get(ANNOTATION, "").partition(" ")
     mark = Mark.find(text) if key == Ref.of(body).key else None
-    return mark if mark and metadata.get("labels", {}).get(LABEL) == _label(mark.owner) else None
+    labelled = metadata.get("labels", {}).get(LABEL) == _label(owner)
+    return mark if mark and (labelled or mark.owner != owner) else None
 
 
 def manager_of(body: Object) -> str:

@@ -48,7 +48,8 @@ class Observer:
     def __init__(self, api: Api, catalog: Catalog) -> None:
         self._api = api
         self._catalog = catalog
-        self._ours = selector(api.context.owner)
+        self._owner = api.context.owner
+        self._ours = selector(self._owner)
         self._confined: set[Kind] = set()
 
     async def observe(self, collections: list[Collected], *, whole: bool) -> Seen:
@@ -134,7 +135,7 @@ class Observer:
             if error.forbidden:
                 return None
             raise
-        return {Ref.of(body).key: present(resource, body) for body in bodies}
+        return {Ref.of(body).key: present(resource, body, self._owner) for body in bodies}
 
     async def _singly(self, resource: Resource, refs: list[Ref]) -> Seen:
         seen: Seen = {}
@@ -145,5 +146,5 @@ class Observer:
             if isinstance(result, BackendError):
                 seen[ref.key] = as_unknown(result)
             else:
-                seen[ref.key] = present(resource, result) if result else Absent()
+                seen[ref.key] = present(resource, result, self._owner) if result else Absent()
         return seen

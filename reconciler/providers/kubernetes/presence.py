@@ -10,12 +10,12 @@ from reconciler.providers.kubernetes.keys import Kind, Object
 from reconciler.providers.kubernetes.marks import manager_of, mark_of
 
 
-def present(resource: Resource, body: Object) -> Present[Object]:
+def present(resource: Resource, body: Object, owner: str) -> Present[Object]:
     uid = body["metadata"].get("uid")
     return Present(
         body,
         version_of(body),
-        mark=mark_of(body),
+        mark=mark_of(body, owner),
         ids=(uid,) if uid else (),
         manager=manager_of(body),
         terminating=_terminating(body),

@@ -20,7 +20,12 @@ from reconciler.providers.kubernetes.applier import Applier, ObjectPut, body_of,
 from reconciler.providers.kubernetes.catalog import Catalog
 from reconciler.providers.kubernetes.fan_out import fan_out
 from reconciler.providers.kubernetes.keys import Kind, Object, Ref
-from reconciler.providers.kubernetes.refusals import immutable_fields, lacks_rights, refusal
+from reconciler.providers.kubernetes.refusals import (
+    immutable_fields,
+    lacks_rights,
+    refusal,
+    undecided,
+)
 
 
 class Preview:
@@ -113,7 +118,7 @@ class Preview:
         if live is None and error.code == 409:
             return _unchecked(put)
         if refused is None or error.code in (401, 409, 429):
-            return as_unknown(error)
+            return as_unknown(undecided(error, self._context, put.target.body.body, live))
         if live is None:
             coming = refused.reason == "NotFound" and self._awaits(put, keys.NAMESPACE)
             if coming or refused.transient:

@@ -6,7 +6,7 @@ from base64 import b64decode
 from contextlib import suppress
 
 from reconciler.model.secrets import Secrets
-from reconciler.providers import Context, Refused
+from reconciler.providers import BackendError, Context, Refused
 from reconciler.providers.kubernetes import keys
 from reconciler.providers.kubernetes.api import ApiError
 from reconciler.providers.kubernetes.keys import Kind, Object
@@ -16,7 +16,10 @@ _IMMUTABLE = re.compile(
     r"immutable|(may not|cannot|can not) (be )?(change|update|modif)|updates to .* are forbidden",
     re.IGNORECASE,
 )
-_SCHEMA = re.compile(r"^failed to create typed patch object \(.*?\): ")
+_SCHEMA = re.compile(
+    r"^failed to (create typed patch|convert new) object \(.*?\)( to proper version)?: "
+    r"(unable to convert unstructured object to .*?: )?"
+)
 _GO_VALUE = re.compile(r"&value\.valueUnstructured\{Value:(.*?)\}")
 _PASSING = {
     "NamespaceTerminating": re.compile(r"namespace \S+ because it is being terminated"),
@@ -36,14 +39,20 @@ def refusal(error: ApiError, context: Context, *bodies: Object | None) -> Refuse
     for reason, wording in _PASSING.items():
         if wording.search(error.cause):
             return Refused(reason, message, transient=True)
-    # An unknown field or a wrong type is answered with a 500, before anything is stored.
-    if _SCHEMA.match(message):
+    # An unknown field, a wrong type or a value that cannot be decoded is answered with a 500,
+    # before anything is stored. So is a conversion webhook that is down, which is no fault of it.
+    if _SCHEMA.match(message) and "conversion webhook" not in message:
         return Refused("Invalid", _GO_VALUE.sub(r"\1", _SCHEMA.sub("", message)))
     if error.code == 404 and not error.details.get("name"):
         return Refused("KindNotServed", "the cluster does not serve its kind yet", transient=True)
     if error.code >= 500 or error.code == 408:
         return None
     return Refused(str(error.status.get("reason") or "Denied"), message)
+
+
+def undecided(error: ApiError, context: Context, *bodies: Object | None) -> BackendError:
+    """An error that is no refusal, fit to be shown."""
+    return BackendError(error.reason, discreet(str(error), context, *bodies))
 
 
 def lacks_rights(error: ApiError) -> bool:

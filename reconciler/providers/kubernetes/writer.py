@@ -28,7 +28,7 @@ from reconciler.providers.kubernetes.fan_out import fan_out
 from reconciler.providers.kubernetes.field_ownership import sole_ownership
 from reconciler.providers.kubernetes.keys import Object, Ref
 from reconciler.providers.kubernetes.presence import conditions_of, version_of
-from reconciler.providers.kubernetes.refusals import immutable_fields, refusal
+from reconciler.providers.kubernetes.refusals import immutable_fields, refusal, undecided
 
 ObjectStep: TypeAlias = Step[Desired, Object]
 
@@ -133,8 +133,9 @@ class Writer:
             return Done() if isinstance(step, Delete) else Outdated()
         if (error.code == 409 and error.status) or "metadata.uid" in immutable_fields(error):
             return Outdated()
-        live = step.live.body if step.live else None
-        return refusal(error, self._api.context, body, live) or as_outcome(error)
+        context, live = self._api.context, step.live.body if step.live else None
+        refused = refusal(error, context, body, live)
+        return refused or as_outcome(undecided(error, context, body, live))
 
 
 def _names_clash(definition: Object) -> bool:

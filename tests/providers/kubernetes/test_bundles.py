@@ -150,6 +150,14 @@ def test_a_chart_gets_its_values_and_its_definitions_but_not_its_hooks(session, 
     assert warnings == ["KubernetesBundle/app: Helm hooks are not run: ConfigMap/migrate"]
 
 
+def test_a_chart_may_leave_its_notes_empty_but_not_a_template(session, tmp_path):
+    chart = write_chart(tmp_path / "chart", settings=SETTINGS)
+    write_files(chart, {"templates/NOTES.txt": "", "templates/_helpers.tpl": ""})
+    assert addresses(session.render({"helm": {"chart": chart}}))[0].startswith("ConfigMap/")
+    write_files(chart, {"templates/cut.yaml": ""})
+    assert "cut.yaml is empty" in failure(session.render({"helm": {"chart": chart}}))
+
+
 def test_a_value_that_differs_in_each_render_keeps_its_live_value(session, tmp_path):
     chart = write_chart(tmp_path / "chart", login=RANDOM)
 

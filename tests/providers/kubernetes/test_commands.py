@@ -185,6 +185,14 @@ def test_a_secret_is_neither_shown_nor_stored(workspace, declare, stored):
         assert b64encode(password) not in written
 
 
+def test_a_misspelt_field_of_a_secret_is_neither_shown_nor_stored(workspace, declare):
+    declare(declared("app", thing("v1", "Secret", "login", stringdata={"a": "first-password"})))
+    result = workspace.apply(expect=1)
+    assert ".stringdata: field not declared" in result[APP]["message"]
+    files = b"".join(path.read_bytes() for path in workspace.directory.glob(".reconciler/*"))
+    assert b"first-password" not in (result.stdout + result.stderr).encode() + files
+
+
 def test_an_object_moves_between_bundles_and_a_broken_one_deletes_nothing(
     workspace, declare, stored, namespace
 ):

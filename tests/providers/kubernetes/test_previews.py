@@ -1,17 +1,21 @@
 """What the server says an apply would do, and that what is applied once stays applied."""
 
+import json
 from base64 import b64decode, b64encode
 
 import pytest
 
+from reconciler.conformance import Reply
 from reconciler.providers import (
     Difference,
     Done,
     Equal,
+    InDoubt,
     Invalid,
     Outdated,
     Refused,
     Replace,
+    Unknown,
     Update,
 )
 from testbed.waiting import eventually
@@ -117,6 +121,16 @@ def test_a_refusal_that_quotes_a_secret_does_not_show_it(session, cluster, uniqu
         assert b64encode(b"hunter2").decode() not in message
 
 
+def test_a_server_error_that_quotes_a_secret_does_not_show_it(session, proxy):
+    login = secret("login", password="hunter2")
+    status = {"kind": "Status", "status": "Failure", "message": "choked on hunter2"}
+    with proxy.inject(Reply(500, json.dumps(status)), when=lambda sent: sent.method == "PATCH"):
+        verdict, outcome = session.preview(login), session.write(session.want(login).put())
+    assert (type(verdict), type(outcome)) == (Unknown, InDoubt)
+    assert verdict.message.endswith("choked on (secret)")
+    assert outcome.message.endswith("choked on (secret)")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "field"),
     [
@@ -160,6 +174,8 @@ def test_an_update_that_is_merely_invalid_is_never_a_replace(session, cluster, n
         (config_map("app") | {"dat": {"a": "1"}}, ".dat: field not declared in schema"),
         (config_map("app", port=8080), ".data.port: expected string, got 8080"),
         (config_map("Not_Valid"), "metadata.name"),
+        (thing("v1", "Secret", "login", data={"a": "plain text!"}), "illegal base64 data"),
+        (deployment("app", {"resources": {"limits": {"memory": "512MB"}}}), "quantities must"),
     ],
 )
 def test_the_servers_reason_is_passed_on(session, body, words):

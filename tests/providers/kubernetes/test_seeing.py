@@ -1,12 +1,13 @@
 """What proves that an object is gone, what it costs to look, and what a deletion takes along."""
 
 import queue
+from dataclasses import replace
 
 import pytest
 
 from reconciler.conformance import HTTP_FAULTS, Reply
 from reconciler.conformance.driver import OWNER
-from reconciler.providers import Absent, Present, Refused, Unknown
+from reconciler.providers import Absent, Mark, Present, Refused, Unknown
 from reconciler.providers.kubernetes import api
 from testbed.kubernetes import TENANT_TOKEN
 from testbed.waiting import eventually
@@ -81,6 +82,13 @@ def test_a_mark_that_was_copied_to_another_object_is_none(session, cluster, harn
     assert session.live(session.want(config_map("copy"))).mark is None
 
 
+def test_an_object_of_another_owner_is_theirs_without_its_label(session, cluster, harness):
+    resource = session.want(config_map("app"))
+    session.must_write(replace(resource.put(), mark=Mark("other")))
+    cluster.patch(f"{harness.path}/app", {"metadata": {"labels": None}})
+    assert session.live(resource).mark == Mark("other")
+
+
 def test_an_object_of_a_helm_release_is_claimed(session, cluster, harness):
     notes = {"meta.helm.sh/release-name": "shop"}
     cluster.create(harness.path, {"metadata": {"name": "app", "annotations": notes}})
@@ -123,6 +131,17 @@ def test_objects_go_with_their_definition_but_not_with_its_api(session, cluster,
     session.apply(definition(unique))
     cluster.delete(f"{DEFINITIONS}/{crd.key.partition('/')[2]}")
     eventually(lambda: session.observe(small, declared=False) == Absent())
+
+
+def test_objects_of_a_built_in_api_that_is_switched_off_are_not_gone(session):
+    # The API is alpha or beta, and so off unless the server is told otherwise.
+    off = session.want(config_map("app"))
+    off = replace(
+        off,
+        key="StorageVersionMigration.storagemigration.k8s.io/app",
+        memo={"apiVersion": "storagemigration.k8s.io/v1beta1", "plural": "migrations"},
+    )
+    assert session.observe(off, declared=False).reason == "KindNotServed"
 
 
 def test_a_finalizer_and_a_terminating_namespace_are_named(session, cluster, namespace):
