@@ -34,7 +34,7 @@ from reconciler.providers.dns.edits import Edit, Rules
 from reconciler.providers.dns.names import canonical_name, zone_of
 from reconciler.providers.dns.ownership import Viewpoint
 from reconciler.providers.dns.records import Listing, LiveSet, RecordSet, key_of, part_of, split_key
-from reconciler.providers.dns.spec import DnsRecord, Zones
+from reconciler.providers.dns.spec import DEFAULT_TTL, DnsRecord, Zones
 from reconciler.providers.dns.survey import Survey, in_slices
 from reconciler.providers.dns.values import canonical_type, canonical_value
 
@@ -125,7 +125,10 @@ class DnsProvider(Provider[RecordSet, LiveSet]):
             name, rtype = canonical_name(str(spec["name"])), canonical_type(str(spec["type"]))
         except (KeyError, ValueError):
             return None
-        return _zone_for(name, placement), key_of(name, rtype)
+        zone = _zone_for(name, placement)
+        # The values are not known yet, but a name or a type that cannot be served is.
+        cls._check(RecordSet(name, rtype, (), DEFAULT_TTL), zone)
+        return zone, key_of(name, rtype)
 
     @classmethod
     def field_of(cls, kind: str, pointer: str) -> str:

@@ -9,6 +9,7 @@ from reconciler.providers.dns.names import canonical_name
 from reconciler.providers.dns.values import canonical_type
 
 MAX_VALUES = 1000
+DEFAULT_TTL = 300
 MAX_TTL = 2**31 - 1
 
 Name = Annotated[str, AfterValidator(canonical_name)]
@@ -30,7 +31,7 @@ class DnsRecord(Fields):
         max_length=MAX_VALUES,
         description="In zone-file syntax. For TXT, the plain text.",
     )
-    ttl: int = Field(default=300, ge=0, le=MAX_TTL)
+    ttl: int = Field(default=DEFAULT_TTL, ge=0, le=MAX_TTL)
     proxied: bool = Field(default=False, description="Route traffic through Cloudflare.")
     shared: bool = Field(
         default=False,

@@ -94,6 +94,16 @@ def test_a_filter_that_is_ignored_changes_no_answer(cloudflare, driver, declare,
     assert driver.observe(declare("host")) == Absent()
 
 
+def test_a_unicode_name_is_found_whichever_form_the_filter_takes(cloudflare, zone, driver, declare):
+    zone.add("xn--bcher-kva", "A", "192.0.2.1")
+    nothing = {"success": True, "result": [], "result_info": {"total_count": 0}}
+    cloudflare.intercept(
+        lambda request: "xn--" in request.query.get("name.exact", ""),
+        lambda _: Reply(200, json.dumps(nothing).encode()),
+    )
+    assert isinstance(driver.observe(declare("bücher")), Present)
+
+
 def test_one_name_costs_one_request_in_a_zone_of_many_pages(cloudflare, driver, hosts):
     web, _ = driver.create()
     cloudflare.requests.clear()

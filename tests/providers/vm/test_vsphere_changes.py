@@ -1,10 +1,12 @@
 import json
 from base64 import b64decode
+from dataclasses import replace
 
 import pytest
 from pyVmomi import vim
 
 from reconciler.providers import Absent, Equal, InProgress, Invalid, Outdated, Refused, Replace
+from reconciler.providers.vm.vsphere.hardware import detach_foreign_disks
 from testbed.vcsim import Vcsim, finished
 from tests.providers.vm.harnesses import VsphereHarness
 
@@ -51,6 +53,36 @@ def test_a_clone_takes_what_is_left_out_from_its_template(site, vcsim, template)
     assert (vm.config.hardware.numCPU, vm.config.hardware.memoryMB) == (2, 128)
     assert (vm.parent.name, disk_sizes(vm)) == ("golden", [3 * GIB, 5 * GIB])
     assert disk_sizes(vcsim.vm(template)) == [2 * GIB]
+
+
+def test_a_further_disk_or_card_comes_after_the_templates(site, vcsim):
+    networks = ["DC0_DVPG0", "VM Network"]
+    disks = [{"size": "2Gi"}, {"size": "1Gi"}]
+    web = site.make(template="DC0_H0_VM0", disks=disks, networks=networks)
+    assert disk_sizes(vcsim.vm("web")) == [GIB, 2 * GIB]
+    assert site.outputs(web)["mac"] == next(
+        card.macAddress for card in cards(vcsim.vm("web")) if card.unitNumber == 7
+    )
+
+
+@pytest.mark.parametrize("bus", ["VirtualAHCIController", "VirtualNVMEController"])
+def test_a_further_disk_goes_behind_a_boot_disk_that_is_not_on_scsi(site, vcsim, bus):
+    device = vim.vm.device
+    web = site.make(power="stopped")
+    backing = device.VirtualDisk.FlatVer2BackingInfo(fileName="", diskMode="persistent")
+    boot = device.VirtualDisk(
+        key=16000, controllerKey=15000, unitNumber=0, capacityInKB=2 * GIB, backing=backing
+    )
+    changes = [
+        device.VirtualDeviceSpec(operation="add", device=getattr(device, bus)(key=15000)),
+        device.VirtualDeviceSpec(operation="add", device=boot, fileOperation="create"),
+    ]
+    vcsim.reconfigure(vcsim.vm("web"), deviceChange=changes)
+    site.change(web, power="stopped", disks=[{"size": "2Gi"}, {"size": "5Gi"}])
+    site.settle(web)
+    disks = devices(vcsim.vm("web"), device.VirtualDisk)
+    slots = {(disk.controllerKey, disk.unitNumber): disk.capacityInKB for disk in disks}
+    assert slots == {(15000, 0): 2 * GIB, (15000, 1): 5 * GIB}
 
 
 def test_a_clone_on_another_network_does_not_ask_for_its_templates_mac(site, vcsim, template):
@@ -219,6 +251,12 @@ def test_a_delete_spares_a_disk_that_was_attached_from_elsewhere(site, vcsim, fa
     fake.failing["Destroy_Task"] = "not now"
     assert isinstance(site.write(web.delete(site.live(web))), Refused)
     assert [disk.key for disk in devices(vcsim.vm("web"), vim.vm.device.VirtualDisk)] == [ours.key]
+
+
+def test_a_vm_without_a_directory_of_its_own_takes_no_disk_with_it(site):
+    vm = site.live(site.make(disks=[{"size": "1Gi"}])).body
+    assert not detach_foreign_disks(vm)
+    assert len(detach_foreign_disks(replace(vm, home=""))) == 1
 
 
 def test_a_lone_esxi_host_needs_no_datacenter(drive):

@@ -82,7 +82,8 @@ class Cloudflare(DnsProvider):
 
     async def read(self, zone: str, names: Collection[str] | None) -> Listing:
         found = await self._zone(zone)
-        if names is None or len(names) > _MOST_NAMES:
+        # Which form of a Unicode name the filter takes is not documented, so a miss proves nothing.
+        if names is None or len(names) > _MOST_NAMES or any("xn--" in name for name in names):
             return await self._list(zone, found, {})
         # A filter may be ignored, so whatever else it lets through is left out.
         return {

@@ -16,7 +16,11 @@ from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
 from reconciler.providers.vm.vsphere.machine import VsphereMachine, cards_in, disks_in
 
 _Device = vim.vm.device
-_SCSI_UNITS = [unit for unit in range(16) if unit != 7]  # 7 is the controller's own
+_DISK_UNITS = {
+    _Device.VirtualSCSIController: [unit for unit in range(16) if unit != 7],  # 7 is its own
+    _Device.VirtualSATAController: list(range(30)),
+    _Device.VirtualNVMEController: list(range(15)),
+}
 
 
 def options(settings: Mapping[str, str]) -> list[Any]:
@@ -71,7 +75,7 @@ def detach_foreign_disks(vm: VsphereMachine) -> list[Any]:
     return [
         _Device.VirtualDeviceSpec(operation="remove", device=disk)
         for disk in disks_in(vm.devices)
-        if not getattr(disk.backing, "fileName", "").startswith(vm.home)
+        if not (vm.home and getattr(disk.backing, "fileName", "").startswith(vm.home))
     ]
 
 
@@ -130,17 +134,25 @@ class _DeviceChanges:
 
     def _free_slot(self) -> tuple[int, int]:
         """After the last disk, so that those before it keep their place in the list."""
-        scsi = [each for each in self._devices if isinstance(each, _Device.VirtualSCSIController)]
-        if not scsi:
-            scsi = [_Device.VirtualLsiLogicSASController(busNumber=0, sharedBus="noSharing")]
-            self._add(scsi[0])
+        kind = self._last_bus()
+        controllers = [each for each in self._devices if isinstance(each, kind)]
+        if not controllers:
+            controllers = [_Device.VirtualLsiLogicSASController(busNumber=0, sharedBus="noSharing")]
+            self._add(controllers[0])
         taken = {(device.controllerKey, device.unitNumber) for device in self._devices}
         slots = [
             (controller.key, unit)
-            for controller in sorted(scsi, key=lambda each: each.busNumber)
-            for unit in _SCSI_UNITS
+            for controller in sorted(controllers, key=lambda each: each.busNumber)
+            for unit in _DISK_UNITS[kind]
         ]
         first = max((place + 1 for place, slot in enumerate(slots) if slot in taken), default=0)
         if first == len(slots):
-            raise Rejected("NoFreeSlot", "the VM's last SCSI controller has no room for a disk")
+            raise Rejected("NoFreeSlot", "the VM's last controller has no room for a disk")
         return slots[first]
+
+    def _last_bus(self) -> Any:
+        """The kind of controller that holds the last disk, or else SCSI."""
+        keys = [disk.controllerKey for disk in disks_in(self._vm.devices)[-1:]]
+        last = next((each for each in self._devices if each.key in keys), None)
+        kinds = (kind for kind in _DISK_UNITS if isinstance(last, kind))
+        return next(kinds, _Device.VirtualSCSIController)

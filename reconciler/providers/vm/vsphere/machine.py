@@ -106,7 +106,9 @@ def cards_in(devices: tuple[Any, ...]) -> list[Any]:
 
 
 def _in_order(devices: tuple[Any, ...], kind: Any) -> list[Any]:
-    return sorted((each for each in devices if isinstance(each, kind)), key=lambda each: each.key)
+    """By slot, as the guest finds them. Keys are the server's to choose, in any order."""
+    chosen = (each for each in devices if isinstance(each, kind))
+    return sorted(chosen, key=lambda each: (each.controllerKey or 0, each.unitNumber or 0))
 
 
 def mark_text(mark: Mark, key: Key) -> str:
