@@ -5,7 +5,9 @@ A new field needs a default, so that what earlier releases stored still opens.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
+
+from annotated_types import Interval
 
 from reconciler.model.address import Address, Key, selects
 from reconciler.model.assessment import Difference
@@ -15,6 +17,8 @@ from reconciler.model.status import Action, Status
 
 # A physical object: the id of its scope, and its key.
 Ref: TypeAlias = tuple[str, Key]
+# Seconds since 1970. A damaged one is refused as it is read, since no date could show it.
+Instant: TypeAlias = Annotated[float, Interval(ge=0, lt=1e11)]
 
 
 @frozen
@@ -49,7 +53,7 @@ class Doubt:
     """A write that may still land."""
 
     action: Action
-    until: float
+    until: Instant
     sole: bool
     """No other write can have had the same effect, so seeing the effect ends the doubt."""
 
@@ -66,7 +70,7 @@ class Row:
     generated: bool = False
     adopted: bool = False
     seen: bool = False
-    born: float = 0
+    born: Instant = 0
     ids: tuple[str, ...] = ()
     memo: Mapping[str, str] = field(default_factory=dict)
     family: str = ""
@@ -81,7 +85,7 @@ class Row:
     """Of that spec and the live version together. While it holds, nothing is assessed."""
     intent: Intent | None = None
     doubt: Doubt | None = None
-    doomed_since: float | None = None
+    doomed_since: Instant | None = None
     latched: bool = False
     """It was part of a mass delete."""
     approval: str = ""
@@ -116,7 +120,7 @@ class Entry:
     """Set when the action destroys or disrupts. Approval and consent are given to this."""
     was_synced: bool = False
     """For Unknown: it was Synced when last seen."""
-    since: float = field(default=0, compare=False)
+    since: Instant = field(default=0, compare=False)
 
     @property
     def id(self) -> str:
@@ -131,7 +135,7 @@ class BackendState:
     message: str = ""
     scopes: Mapping[str, str] = field(default_factory=dict)
     """The id of each scope, by name."""
-    observed_at: float | None = None
+    observed_at: Instant | None = None
     strays: tuple[Key, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -139,7 +143,7 @@ class BackendState:
 @frozen
 class Pause:
     selectors: tuple[str, ...]
-    until: float
+    until: Instant
     exempt: tuple[str, ...] = ()
     """Selectors that were resumed since."""
 
@@ -150,7 +154,7 @@ class Pause:
 
 @frozen
 class Event:
-    at: float
+    at: Instant
     address: Address
     backend: str
     event: str

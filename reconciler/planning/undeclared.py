@@ -102,7 +102,7 @@ def deletion(sighting: Sighting, row: Row, live: Present, at: Situation) -> Verd
     successor = at.around.successor(row)
     declared = at.around.declared(successor) if successor else None
     token = destruction(row, live, declared.digest if declared else "", sighting.hazard)
-    cause = ("Superseded", f"{successor} is another object now") if successor else None
+    cause = ("Superseded", f"{successor} no longer stands for this object") if successor else None
     reason, message = cause or ("Undeclared", "no longer declared")
     entry = _entry(row, at, "present", Status.DELETING, reason, message, Action.DELETE)
     return Verdict(

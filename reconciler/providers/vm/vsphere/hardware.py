@@ -16,6 +16,7 @@ from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
 from reconciler.providers.vm.vsphere.machine import VsphereMachine, cards_in, disks_in
 
 _Device = vim.vm.device
+_CARD_UNITS = range(7, 17)
 _DISK_UNITS = {
     _Device.VirtualSCSIController: [unit for unit in range(16) if unit != 7],  # 7 is its own
     _Device.VirtualSATAController: list(range(30)),
@@ -108,6 +109,10 @@ class _DeviceChanges:
             macAddress=nic.mac,
             connectable=_Device.VirtualDevice.ConnectInfo(startConnected=True, connected=True),
         )
+        # Left to itself the server fills a gap, which would put the card before others.
+        cards = [each for each in cards_in(tuple(self._devices)) if each.unitNumber in _CARD_UNITS]
+        if cards and cards[-1].unitNumber + 1 in _CARD_UNITS:
+            card.controllerKey, card.unitNumber = cards[-1].controllerKey, cards[-1].unitNumber + 1
         self._add(card)
 
     def edit_card(self, index: int, field: str, value: str) -> None:
