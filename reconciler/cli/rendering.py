@@ -11,6 +11,7 @@ from reconciler.model.state import BackendState, Entry, Event
 from reconciler.model.status import Action, Status
 from reconciler.planning.report import SEVERITY, Report
 
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _NAMED = 5
 _WIDEST_VALUE = 400
 _ACTIONS = {
@@ -184,7 +185,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _value(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = _to_json(value)
     return (
         text if len(text) <= _WIDEST_VALUE else f"{text[:_WIDEST_VALUE]}… (-o json has all of it)"
     )

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import typer
 
@@ -18,9 +19,16 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 def styled(text: str, colour: str | None = None, *, bold: bool = False) -> str:
     """Also makes text from manifests and backends harmless to a terminal."""
-    text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-    plain = not (colour or bold) or os.environ.get("NO_COLOR")
-    return text if plain else typer.style(text, fg=colour, bold=bold or None)
+    if not text.isprintable():
+        text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+    if (colour or bold) and _in_colour():
+        return typer.style(text, fg=colour, bold=bold or None)
+    return text
+
+
+@cache
+def _in_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and (os.isatty(1) or os.isatty(2))
 
 
 def say(text: str) -> None:

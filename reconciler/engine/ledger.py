@@ -1,12 +1,11 @@
 """The owner's state in memory. As the only writer, the engine need not read it back."""
 
-from dataclasses import replace
-
 import anyio
 
 from reconciler.engine.index import Index
 from reconciler.engine.threads import in_store
 from reconciler.model.address import Address
+from reconciler.model.frozen import replace
 from reconciler.model.state import Edits, Ref, Row, State, retired_id
 from reconciler.store.state import Fence, OutdatedStateError, StateStore
 

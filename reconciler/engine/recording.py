@@ -1,10 +1,10 @@
 """Verdicts to the edits that store them. What has not changed is not written."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from reconciler.engine.site import Site
 from reconciler.model.address import Address, kind_of, whole_of
+from reconciler.model.frozen import replace
 from reconciler.model.state import BackendState, Edits, Entry, Event, Row, retired_id
 from reconciler.model.status import Status
 from reconciler.planning.entries import OBSERVED_ONLY, status_of

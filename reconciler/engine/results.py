@@ -1,8 +1,7 @@
 """The report of a run that wrote: the status that was reached, and the action that was done."""
 
-from dataclasses import replace
-
 from reconciler.engine.fleet import Fleet
+from reconciler.model.frozen import replace
 from reconciler.model.state import BackendState, Entry
 from reconciler.model.status import Action, Status
 from reconciler.planning.report import Report, entries_of, report

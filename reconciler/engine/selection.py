@@ -20,6 +20,8 @@ def all_addresses(site: Site) -> set[Address]:
 def closure(site: Site, addresses: Iterable[Address]) -> set[Address]:
     """Linked are addresses that share a key or a family, and aliases with their resource."""
     found = set(addresses)
+    if len(found) >= len(site.desired.resources) and found >= all_addresses(site):
+        return found
     queue = list(found)
     while queue:
         for linked in _links(site, queue.pop()):

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from reconciler.engine.site import Site
 from reconciler.model.address import whole_of
 from reconciler.model.change import Done, InDoubt, InProgress, Outcome, Outdated, Refused
 from reconciler.model.desired import Declared
+from reconciler.model.frozen import replace
 from reconciler.model.state import Edits, Event, Intent, Row, retired_id
 from reconciler.planning.ownership import after_outcome, verification
 from reconciler.planning.plan import Write

@@ -1,7 +1,12 @@
 """Frozen dataclasses for values that are made once or more per resource."""
 
-from dataclasses import dataclass, field
-from typing import TypeVar, dataclass_transform
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cache
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+
+__all__ = ["frozen", "replace"]
 
 Class = TypeVar("Class", bound=type)
 
@@ -10,3 +15,22 @@ Class = TypeVar("Class", bound=type)
 def frozen(cls: Class) -> Class:
     """mypy refuses assignments. Checking at run time too makes each construction 4 times slower."""
     return dataclass(slots=True, unsafe_hash=True)(cls)  # type: ignore[return-value]
+
+
+@cache
+def _layout(cls: type) -> tuple[Callable[[object], tuple[Any, ...]], dict[str, int]]:
+    names = [each.name for each in fields(cls)]
+    return attrgetter(*names, "__class__"), {name: at for at, name in enumerate(names)}
+
+
+if TYPE_CHECKING:  # mypy checks the fields of this one only
+    from dataclasses import replace
+else:
+
+    def replace(value: Any, /, **changes: Any) -> Any:
+        """As that of `dataclasses`, in a quarter of the time."""
+        read, places = _layout(type(value))
+        *values, cls = read(value)
+        for name, new in changes.items():
+            values[places[name]] = new
+        return cls(*values)

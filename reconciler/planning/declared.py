@@ -1,6 +1,5 @@
 """The verdict on a declared resource, seen alone."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +7,7 @@ from reconciler.model.assessment import Difference, Equal, Invalid, Replace, Upd
 from reconciler.model.change import Delete, Put
 from reconciler.model.desired import Declared
 from reconciler.model.digest import digest
+from reconciler.model.frozen import replace
 from reconciler.model.mark import Mark, tag_of
 from reconciler.model.observation import Absent, Present, Unknown
 from reconciler.model.pointer import overlap

@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
 from reconciler.model.address import selects, whole_of
 from reconciler.model.clock import timestamp
+from reconciler.model.frozen import replace
 from reconciler.model.state import Row
 from reconciler.model.status import Action, Status
 from reconciler.planning.ownership import deletes_on_removal

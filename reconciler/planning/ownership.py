@@ -1,9 +1,8 @@
 """Whose object it is, and what a row may conclude from outcomes and observations."""
 
-from dataclasses import replace
-
 from reconciler.model.change import Done, InDoubt, InProgress, Outcome, Outdated, Refused
 from reconciler.model.digest import digest
+from reconciler.model.frozen import replace
 from reconciler.model.observation import Observation, Present, Unknown
 from reconciler.model.state import Doubt, Intent, Row
 from reconciler.model.status import Action

@@ -1,13 +1,13 @@
 """The verdict on a row that no resource has claimed, and on a resource that is unresolved."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Literal
 
 from reconciler.model.address import Address
 from reconciler.model.change import Delete, Release
 from reconciler.model.clock import timestamp
 from reconciler.model.desired import Unresolved
+from reconciler.model.frozen import replace
 from reconciler.model.observation import Present, Unknown
 from reconciler.model.state import Entry, Row, retired_id
 from reconciler.model.status import Action, Status

@@ -1,14 +1,14 @@
 """What the planner is told, and what it answers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, Protocol
 
 from reconciler.model.address import Address, Key
 from reconciler.model.assessment import Assessment
 from reconciler.model.change import Step
 from reconciler.model.desired import Declared, Resource
-from reconciler.model.frozen import frozen
+from reconciler.model.frozen import frozen, replace
 from reconciler.model.observation import Observation
 from reconciler.model.state import Entry, Pause, Ref, Row
 from reconciler.model.status import Status

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, insert, inspect, select
 
 from reconciler.model.errors import StoreError, StoreVersionError
+from reconciler.store import tables
 from reconciler.store.database import Database
 from reconciler.store.tables import HEAD
 
-VERSION_TABLE = "alembic_version"
 _MIGRATION_LOCK = 0x7265636F6E63
 
 
@@ -26,20 +26,27 @@ def migrate(database: Database) -> bool:
     """Whether anything had to be done. Of several processes at once, one does it."""
     if _stored_version(database) == HEAD:
         return False
+    database.create_file()
+    with database.writing(idle_seconds=60) as connection:
+        if database.postgres:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        version = _version(database, connection)
+        if version is None:
+            tables.metadata.create_all(connection, checkfirst=False)
+            connection.execute(insert(tables.version).values(version_num=HEAD))
+        elif version != HEAD:
+            run_migrations(connection)
+    return version != HEAD
+
+
+def run_migrations(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config()
     config.set_main_option("script_location", str(migrations_directory()).replace("%", "%%"))
-    database.create_file()
-    with database.writing(idle_seconds=60) as connection:
-        if database.postgres:
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-        if _version(database, connection) == HEAD:
-            return False
-        config.attributes["connection"] = connection
-        command.upgrade(config, HEAD)
-    return True
+    config.attributes["connection"] = connection
+    command.upgrade(config, HEAD)
 
 
 def migrations_directory() -> Path:
@@ -56,9 +63,9 @@ def _stored_version(database: Database) -> str | None:
 
 
 def _version(database: Database, connection: Connection) -> str | None:
-    if not inspect(connection).has_table(VERSION_TABLE):
+    if not inspect(connection).has_table(tables.version.name):
         return None
-    version = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+    version = connection.scalar(select(tables.version))
     if version is not None and not (len(version) == len(HEAD) and "0001" <= version <= HEAD):
         raise StoreVersionError(
             f"database {database.name} has schema {version}, which is from a newer release or "

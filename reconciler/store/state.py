@@ -107,7 +107,7 @@ def _decode(kind: type[Record], text: str, table: Table) -> list[Record]:
 
 
 def _json(kind: type[Record], records: Sequence[Record]) -> str:
-    return _ADAPTERS[kind].dump_json(records, exclude_defaults=True).decode()
+    return _ADAPTERS[kind].serializer.to_json(records, exclude_defaults=True).decode()
 
 
 def _encode(owner: str, edits: Edits) -> Encoded:

@@ -9,16 +9,25 @@ from sqlalchemy import (
     Index,
     Integer,
     MetaData,
+    PrimaryKeyConstraint,
+    String,
     Table,
     Text,
     UniqueConstraint,
-    text,
+    event,
 )
 
 # The newest migration. Knowing it here spares every command the import of Alembic.
 HEAD = "0001"
 
 metadata = MetaData()
+
+version = Table(
+    "alembic_version",
+    metadata,
+    Column("version_num", String(32), nullable=False),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
 
 settings = Table(
     "settings",
@@ -67,13 +76,14 @@ objects = Table(
         deferrable=True,
         initially="DEFERRED",
     ),
-    Index(
-        "one_current_object_per_address",
-        "owner",
-        "address",
-        unique=True,
-        sqlite_where=text("is_current"),
-        postgresql_where=text("is_current"),
+)
+# As SQL, since an Index with a condition would load the dialects of both databases.
+_ONE_CURRENT = "UNIQUE INDEX one_current_object_per_address ON objects (owner, address)"
+event.listen(
+    objects,
+    "after_create",
+    lambda _, connection, **__: connection.exec_driver_sql(
+        f"CREATE {_ONE_CURRENT} WHERE is_current"
     ),
 )
 

@@ -1,17 +1,16 @@
 from dataclasses import replace
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import insert
+from sqlalchemy import MetaData, insert, select
+from sqlalchemy.schema import CreateIndex, CreateTable
 
 from reconciler.model.errors import LeaseLostError, StoreError
 from reconciler.model.state import Edits, Entry, Event, Row, Scope
 from reconciler.model.status import Status
 from reconciler.store import history, tables
 from reconciler.store.lease import LeaseStore, Loaded, Role
-from reconciler.store.schema import migrations_directory
+from reconciler.store.schema import migrations_directory, run_migrations
 from reconciler.store.state import Fence, OutdatedStateError, StateStore
 
 SCOPE = Scope("s", "coredns", "ex.test", "internal", "here")
@@ -23,10 +22,22 @@ def edit(store, *rows, **more):
         edits.extend(Edits({"s": SCOPE}, {row.ref: row for row in rows}, **more))
 
 
+def schema_of(connection):
+    reflected = MetaData()
+    reflected.reflect(connection)
+    parts = [CreateTable(table) for table in reflected.tables.values()]
+    parts += (CreateIndex(index) for table in reflected.tables.values() for index in table.indexes)
+    return sorted(str(part.compile(connection)) for part in parts)
+
+
 def test_the_migrations_build_the_schema_that_the_code_expects(database):
     assert ScriptDirectory(migrations_directory()).get_current_head() == tables.HEAD
-    with database.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    with database.writing() as connection:
+        created = schema_of(connection)
+        tables.metadata.drop_all(connection)
+        run_migrations(connection)
+        assert schema_of(connection) == created
+        assert connection.scalar(select(tables.version)) == tables.HEAD
 
 
 def test_the_database_refuses_two_rows_for_one_object(database):

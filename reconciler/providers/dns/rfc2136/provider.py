@@ -37,7 +37,7 @@ _LANE = 250
 class Rfc2136(DnsProvider):
     Config = Rfc2136Config
     ttl_per_value = False
-    batch_size = 1000
+    batch_size = 2500
 
     def __init__(self, config: Rfc2136Config, context: Context) -> None:
         super().__init__(config, context)
