@@ -47,8 +47,8 @@ class Ledger:
                     edits.entries.setdefault(retired_id(ref), None)
             elif row.current:
                 for other in (*self.at_address[row.address], claimed.get(row.address, ref)):
-                    rival = edits.rows.get(other, self.state.rows.get(other))
-                    if other != ref and rival and rival.current and rival.address == row.address:
+                    rival = other != ref and edits.rows.get(other, self.state.rows.get(other))
+                    if rival and rival.current and rival.address == row.address:
                         edits.rows[other] = replace(rival, current=False)
                 claimed[row.address] = ref
                 edits.rows[ref] = row

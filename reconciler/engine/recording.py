@@ -108,7 +108,7 @@ class Recorder:
         )
         since = previous.since if previous and same else self._now
         entry = replace(entry, message=self._site.shared.secrets.scrub(entry.message), since=since)
-        if entry == previous:
+        if same and entry == previous:
             return
         self.edits.entries[entry.id] = entry
         self._touch(entry)

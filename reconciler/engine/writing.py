@@ -125,7 +125,7 @@ class Writer:
         if not isinstance(outcome, Done):
             outcome = replace(outcome, message=self._shared.secrets.scrub(outcome.message))
         after = after_outcome(row, outcome, now)
-        if after != row:
+        if not following or after != row:
             edits.rows[row.ref] = after
         if outcome == _UNSENT or (following and isinstance(outcome, InProgress | Outdated)):
             return

@@ -19,6 +19,7 @@ from reconciler.model.status import Action, Status
 Ref: TypeAlias = tuple[str, Key]
 # Seconds since 1970. A damaged one is refused as it is read, since no date could show it.
 Instant: TypeAlias = Annotated[float, Interval(ge=0, lt=1e11)]
+_USUAL = Lifecycle()
 
 
 @frozen
@@ -65,7 +66,7 @@ class Row:
     scope: str
     key: Key
     address: Address
-    lifecycle: Lifecycle = field(default_factory=Lifecycle)
+    lifecycle: Lifecycle = _USUAL
     current: bool = True
     generated: bool = False
     adopted: bool = False

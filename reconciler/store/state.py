@@ -1,26 +1,25 @@
 """Reads one owner's state whole, and changes it in fenced transactions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
-from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
+from sqlalchemy import Connection, Table, select, update
 
 from reconciler.model.digest import digest
 from reconciler.model.errors import LeaseLostError, StoreError
 from reconciler.model.frozen import frozen
 from reconciler.model.state import BackendState, Edits, Entry, Pause, Row, Scope, State
 from reconciler.store import tables
-from reconciler.store.bulk import insert_many
+from reconciler.store.bulk import delete_many, insert_many
 from reconciler.store.database import Database
 from reconciler.store.history import append_events
 from reconciler.store.owners import lock_owner
 
 Record = TypeVar("Record")
 Encoded = Sequence[tuple[Table, str, Sequence[tuple[object, ...]]]]
-_IDS_PER_STATEMENT = 2000
 _ADAPTERS: dict[type, TypeAdapter[Any]] = {
     Scope: TypeAdapter(list[Scope]),
     Row: TypeAdapter(list[Row]),
@@ -106,17 +105,15 @@ def _decode(kind: type[Record], text: str, table: Table) -> list[Record]:
     return records
 
 
-def _json(kind: type[Record], records: Sequence[Record]) -> str:
-    return _ADAPTERS[kind].serializer.to_json(records, exclude_defaults=True).decode()
-
-
 def _encode(owner: str, edits: Edits) -> Encoded:
     """Done ahead of the transaction, which holds the owner's lock."""
 
     def each(
         kind: type[Record], changed: Mapping[Any, Record | None]
     ) -> Iterator[tuple[Record, str]]:
-        return ((record, _json(kind, [record])[1:-1]) for record in changed.values() if record)
+        dump = _ADAPTERS[kind].serializer.to_json
+        for record in filter(None, changed.values()):
+            yield record, dump([record], exclude_defaults=True)[1:-1].decode()
 
     scopes = [
         (owner, s.id, digest(s.provider, s.name, s.locator, s.identity or ""), data)
@@ -140,30 +137,15 @@ def _write(connection: Connection, owner: str, edits: Edits, encoded: Encoded) -
     keys: dict[str, list[str]] = defaultdict(list)
     for scope, key in edits.rows:
         keys[scope].append(key)
-    objects = tables.objects
     for scope, some in keys.items():
-        _delete(connection, objects, owner, "key", some, objects.c.scope == scope)
-    _delete(connection, tables.scopes, owner, "id", edits.scopes)
-    _delete(connection, tables.entries, owner, "id", edits.entries)
-    _delete(connection, tables.backends, owner, "id", edits.backends)
+        delete_many(connection, tables.objects, "key", some, owner=owner, scope=scope)
+    delete_many(connection, tables.scopes, "id", edits.scopes, owner=owner)
+    delete_many(connection, tables.entries, "id", edits.entries, owner=owner)
+    delete_many(connection, tables.backends, "id", edits.backends, owner=owner)
     for table, columns, values in encoded:
         insert_many(connection, table, columns, values)
     append_events(connection, owner, edits.events)
     head: dict[str, Any] = {"changes": tables.owners.c.changes + 1}
     if edits.pauses is not None:
-        head["pauses"] = _json(Pause, list(edits.pauses))
+        head["pauses"] = _ADAPTERS[Pause].dump_json(list(edits.pauses)).decode()
     connection.execute(update(tables.owners).where(tables.owners.c.owner == owner).values(head))
-
-
-def _delete(
-    connection: Connection,
-    table: Table,
-    owner: str,
-    column: str,
-    ids: Iterable[str],
-    *conditions: ColumnElement[bool],
-) -> None:
-    listed = list(ids)
-    for start in range(0, len(listed), _IDS_PER_STATEMENT):
-        among = table.c[column].in_(listed[start : start + _IDS_PER_STATEMENT])
-        connection.execute(delete(table).where(table.c.owner == owner, among, *conditions))

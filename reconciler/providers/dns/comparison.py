@@ -11,7 +11,7 @@ _EQUAL = Equal()
 
 def ignored(put: Put[RecordSet, LiveSet]) -> set[str]:
     """The fields that keep their live value."""
-    if put.live is None or not put.live.body.entries:
+    if put.live is None or not put.live.body.entries or not (put.ignore or put.live.body.beside):
         return set()
     fields = {
         field

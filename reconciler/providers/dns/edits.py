@@ -60,6 +60,10 @@ class Draft:
 
     def apply(self, change: Change[RecordSet, LiveSet]) -> Outdated | Refused | None:
         """Take in the whole change, or none of it and say why."""
+        only = change[0] if len(change) == 1 else None
+        if isinstance(only, Put) and not (only.live or self._slots):
+            self._fill(only)
+            return None
         # A key that the change itself deletes is free for its create.
         first_steps = {step.key: step for step in reversed(change)}
         if not all(map(self._still_holds, first_steps.values())):
@@ -79,11 +83,14 @@ class Draft:
         return None
 
     def edit(self) -> Edit:
+        after = tuple(filter(None, self._slots))
+        if not self._before:
+            return Edit(self._name, (), after, after, (), ())
         pairs = list(zip(self._before, self._slots, strict=False))
         return Edit(
             self._name,
             self._before,
-            after=tuple(entry for entry in self._slots if entry),
+            after=after,
             added=tuple(entry for entry in self._slots[len(pairs) :] if entry),
             changed=tuple((old, new) for old, new in pairs if new and new != old),
             removed=tuple(old for old, new in pairs if not new),
@@ -112,6 +119,12 @@ class Draft:
                 self._slots[at] = replace(entry, claim=None)
             elif entry.claim or entry.id in step.live.ids or not spare_unmarked:
                 self._slots[at] = None
+
+    def _fill(self, put: Put[RecordSet, LiveSet]) -> None:
+        """At an empty name, where there is nothing to weigh."""
+        new = self._rules.wanted(put)
+        claim = Claim(put.mark, new.shared)
+        self._slots = [Entry(new.type, value, new.ttl, new.proxied, claim) for value in new.values]
 
     def _put(self, put: Put[RecordSet, LiveSet]) -> None:
         wanted = self._rules.wanted(put)

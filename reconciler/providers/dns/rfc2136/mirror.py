@@ -28,6 +28,10 @@ class Mirror(Contents):
         self._expires = 0.0
         self._lock = anyio.Lock()
 
+    @property
+    def loaded(self) -> bool:
+        return self._soa is not None
+
     def count_pass(self) -> None:
         self._passes_left -= 1
 

@@ -66,6 +66,12 @@ class Rfc2136(DnsProvider):
             return mirror.listing.copy()
         return {name: mirror.listing.get(name, ()) for name in names}
 
+    async def recall(self, zone: str, names: Collection[str]) -> Listing:
+        mirror = self._mirrors[zone]
+        if not mirror.loaded:
+            await mirror.refresh()
+        return {name: mirror.listing.get(name, ()) for name in names}
+
     async def commit(self, zone: str, edits: Sequence[Edit]) -> Outcome:
         return await self._writers[zone].commit(edits)
 
@@ -89,12 +95,14 @@ class Rfc2136(DnsProvider):
         self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]
     ) -> Sequence[Outcome]:
         outcomes: dict[int, Outcome] = {}
+        # While the server works on one message, we prepare or read back another.
+        turns = anyio.Semaphore(2)
 
         async def write_lane(indexes: Sequence[int]) -> None:
-            ended = await self._write_in_turn(scope, [changes[at] for at in indexes])
+            async with turns:
+                ended = await self._write_in_turn(scope, [changes[at] for at in indexes])
             outcomes.update(zip(indexes, ended, strict=True))
 
-        # While the server works on one message, we prepare or read back another.
         async with anyio.create_task_group() as tasks:
             for lane in _lanes(changes):
                 tasks.start_soon(write_lane, lane)
