@@ -52,6 +52,7 @@ def upgrade() -> None:
             deferrable=True,
             initially="DEFERRED",
         ),
+        sqlite_with_rowid=False,
     )
     op.create_index(
         "one_current_object_per_address",
@@ -61,7 +62,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("is_current"),
         postgresql_where=sa.text("is_current"),
     )
-    op.create_table("entries", _key("owner"), _key("id"), _text("data"))
+    op.create_table("entries", _key("owner"), _key("id"), _text("data"), sqlite_with_rowid=False)
     op.create_table("backends", _key("owner"), _key("id"), _text("data"))
     op.create_table(
         "history",

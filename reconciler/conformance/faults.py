@@ -1,11 +1,13 @@
 """What a proxy can do to a request."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
+from reconciler.model.frozen import frozen
 
-@dataclass(frozen=True, slots=True)
+
+@frozen
 class Request:
     """On a plain `Proxy`, `body` is whatever one read from the client gave."""
 
@@ -17,12 +19,12 @@ class Request:
     """With names in lower case."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Refuse:
     """Nothing listens, and open connections are reset. It cannot pick among requests."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hang:
     """The connection stays silent until the fault ends."""
 
@@ -30,12 +32,12 @@ class Hang:
     """Whether the request reaches the backend all the same."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reset:
     """The request goes nowhere, and the connection is reset."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reply:
     """The request goes nowhere, and this HTTP answer comes back."""
 
@@ -56,7 +58,7 @@ class Reply:
         return f"HTTP/1.1 {self.status} Injected\r\n{lines}\r\n".encode() + body
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Cut:
     """The request lands, and the connection closes after so many bytes of the reply.
 
@@ -66,14 +68,14 @@ class Cut:
     after: int
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LoseReply:
     """The request lands and is answered, but the client gets `instead`, or nothing."""
 
     instead: Reply | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hold:
     """The client's connection is reset. The request lands later, on `Rule.deliver`."""
 

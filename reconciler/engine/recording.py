@@ -107,7 +107,9 @@ class Recorder:
             entry.reason,
         )
         since = previous.since if previous and same else self._now
-        entry = replace(entry, message=self._site.shared.secrets.scrub(entry.message), since=since)
+        message = self._site.shared.secrets.scrub(entry.message)
+        if (message, since) != (entry.message, entry.since):
+            entry = replace(entry, message=message, since=since)
         if same and entry == previous:
             return
         self.edits.entries[entry.id] = entry

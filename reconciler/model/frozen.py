@@ -1,4 +1,4 @@
-"""Frozen dataclasses for values that are made once or more per resource."""
+"""Frozen dataclasses that are cheap to define and to build, as most are made for each resource."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -14,6 +14,8 @@ Class = TypeVar("Class", bound=type)
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: Class) -> Class:
     """mypy refuses assignments. Checking at run time too makes each construction 4 times slower."""
+    # Lacking one, `dataclass` works out a signature, which is a third of its time.
+    cls.__doc__ = cls.__doc__ or cls.__name__
     return dataclass(slots=True, unsafe_hash=True)(cls)  # type: ignore[return-value]
 
 

@@ -8,6 +8,8 @@ def join(parts: Iterable[str | int]) -> str:
 
 
 def split(pointer: str) -> list[str]:
+    if "~" not in pointer:
+        return pointer.split("/")[1:]
     return [part.replace("~1", "/").replace("~0", "~") for part in pointer.split("/")[1:]]
 
 

@@ -338,6 +338,7 @@ class Judgement:
             message=message,
             diff=mask_diff(diff, self.secrets),
             outputs=public_outputs(self._outputs(), self.secrets) if public else {},
+            since=self.at.now,
         )
 
     def _outputs(self) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, Generic
 
 from typing_extensions import TypeVar
@@ -10,6 +10,7 @@ from typing_extensions import TypeVar
 from reconciler.model.address import Address, Key
 from reconciler.model.assessment import Assessment
 from reconciler.model.change import Change, InDoubt, Outcome, Probe, Put
+from reconciler.model.frozen import frozen
 from reconciler.model.observation import Observation, Present
 from reconciler.model.secrets import Secrets
 from reconciler.model.target import Target, Unplaced
@@ -19,7 +20,7 @@ Wanted = TypeVar("Wanted", default=Any)
 Live = TypeVar("Live", default=Any)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Context:
     """What the engine lends to a provider."""
 
@@ -36,7 +37,7 @@ class Context:
     """Add credentials that you obtain yourself. `SecretStr` fields of the config are in it."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Discovered:
     """A manifest for an object that exists."""
 

@@ -1,6 +1,6 @@
 """Building blocks for the pydantic models that describe a provider's manifests."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +17,7 @@ from pydantic.alias_generators import to_camel
 
 from reconciler.documents import typed
 from reconciler.model.duration import parse_duration
+from reconciler.model.frozen import frozen
 
 
 class Fields(BaseModel):
@@ -34,7 +35,7 @@ class Fields(BaseModel):
     )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Origin:
     """The validation context: where a manifest lies, and the paths that it has named so far."""
 

@@ -139,7 +139,7 @@ class Database:
         if not self.postgres:
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA cache_size = -32000")
+            connection.execute("PRAGMA cache_size = -32000")  # in KiB; a large commit fits
             # It fails at once if another process is switching too; then that one does it.
             with suppress(sqlite3.OperationalError):
                 connection.execute("PRAGMA journal_mode = WAL")

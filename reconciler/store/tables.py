@@ -76,6 +76,7 @@ objects = Table(
         deferrable=True,
         initially="DEFERRED",
     ),
+    sqlite_with_rowid=False,
 )
 # As SQL, since an Index with a condition would load the dialects of both databases.
 _ONE_CURRENT = "UNIQUE INDEX one_current_object_per_address ON objects (owner, address)"
@@ -93,6 +94,7 @@ entries = Table(
     Column("owner", Text, primary_key=True),
     Column("id", Text, primary_key=True),
     Column("data", Text, nullable=False),
+    sqlite_with_rowid=False,
 )
 
 backends = Table(

@@ -1,7 +1,7 @@
 """Who may see the page and the API."""
 
 from base64 import b64decode
-from dataclasses import dataclass, field
+from dataclasses import field
 from hashlib import sha256
 from hmac import compare_digest
 from ipaddress import ip_address
@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 
+from reconciler.model.frozen import frozen
 
-@dataclass(frozen=True, slots=True)
+
+@frozen
 class Access:
     token: str = field(repr=False)
     loopback: bool

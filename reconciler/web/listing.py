@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from math import ceil
 from typing import Any, Self
 from urllib.parse import urlencode
 
+from reconciler.model.frozen import frozen
 from reconciler.model.state import Entry
 from reconciler.model.status import Status
 
 PAGE_SIZE = 100
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Query:
     q: str = ""
     status: str = ""
@@ -36,7 +37,7 @@ class Query:
         return "./?" + urlencode({k: v for k, v in asdict(replace(self, **changes)).items() if v})
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Listing:
     entries: Sequence[Entry]
     total: int

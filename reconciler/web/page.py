@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 from reconciler import __version__
 from reconciler.engine.daemon import Daemon
 from reconciler.model.clock import timestamp
+from reconciler.model.frozen import frozen
 from reconciler.model.state import Event
 from reconciler.planning.advice import advice
 from reconciler.planning.report import SEVERITY
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Page:
     daemon: Daemon
     query: Query

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from urllib.parse import quote, urlencode
 
 import anyio
 import httpx
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError, Context
 from reconciler.providers.http import json_object, send, unexpected
 from reconciler.providers.kubernetes.connections import Connections
@@ -24,7 +24,7 @@ _SUBJECT = re.compile(r'^\S+( ".*?")? is (forbidden|invalid): ')
 _NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Resource:
     """A kind as it is served at one version."""
 

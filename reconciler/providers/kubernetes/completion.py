@@ -1,9 +1,10 @@
 """Settles what a spec alone cannot: a bundle's objects, and which kinds have namespaces."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Address, BackendError, Key, Status, Target, Unplaced
 from reconciler.providers.kubernetes import keys
 from reconciler.providers.kubernetes.api import Api
@@ -24,7 +25,7 @@ Placed: TypeAlias = Target[Desired] | Unplaced
 Homes: TypeAlias = dict[Kind, Home | Unplaced]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Source:
     """One resource's objects, before they are placed."""
 
@@ -33,7 +34,7 @@ class _Source:
     bundle: Address = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Settled:
     source: _Source
     homes: list[Home | Unplaced]

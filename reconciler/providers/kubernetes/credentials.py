@@ -5,13 +5,14 @@ import os
 import ssl
 import tempfile
 from base64 import b64encode
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import anyio
 
 from reconciler.documents import typed
+from reconciler.model.frozen import frozen
 from reconciler.providers import Context
 from reconciler.providers.kubernetes.kubeconfig import Access, Exec, Sources, unusable
 from reconciler.providers.kubernetes.programs import ProgramError, output_of
@@ -22,7 +23,7 @@ _REREAD_TOKEN = timedelta(seconds=60)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Credential:
     authorization: str = field(repr=False)
     tls: ssl.SSLContext

@@ -2,9 +2,9 @@
 
 import re
 from base64 import b64encode
-from dataclasses import dataclass
 
 from reconciler.model import pointer
+from reconciler.model.frozen import frozen
 from reconciler.providers import Address, SpecError, Target
 from reconciler.providers.kubernetes import keys, trees
 from reconciler.providers.kubernetes.keys import Kind, Object, Ref
@@ -37,14 +37,14 @@ _SHAPES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Desired:
     body: Object
     volatile: tuple[str, ...] = ()
     """JSON Pointers to values that differ from one render to the next."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Home:
     """What it takes to place the objects of a kind."""
 

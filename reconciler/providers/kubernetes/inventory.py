@@ -1,8 +1,9 @@
 """Reads whole kinds: for `discover` and `destroy`, and to see what a deletion would take along."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError
 from reconciler.providers.failures import as_unknown
 from reconciler.providers.kubernetes.api import Api, ApiError, Resource
@@ -17,7 +18,7 @@ _STORED = frozenset({"list", "create", "delete"})
 _EVENTS = frozenset({Kind("", "Event"), Kind("events.k8s.io", "Event")})
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Census:
     found: dict[Resource, list[Object]] = field(default_factory=dict)
     unseen: dict[str, BackendError] = field(default_factory=dict)

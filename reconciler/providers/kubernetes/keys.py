@@ -1,9 +1,10 @@
 """What identifies an object: group, kind, namespace and name, and never the API version."""
 
 import re
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Key
 
 Object: TypeAlias = dict[str, Any]
@@ -40,7 +41,7 @@ _CLUSTER_WIDE = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ref:
     kind: Kind
     namespace: str
@@ -82,10 +83,14 @@ def definition_of(kind: Kind, plural: str) -> Ref | None:
 def needs_of(body: Object, plural: str) -> tuple[Key, ...]:
     """What must exist before the server accepts the object."""
     ref = Ref.of(body)
-    needs = [definition_of(ref.kind, plural)]
-    if ref.namespace:
-        needs.append(Ref(NAMESPACE, "", ref.namespace))
+    needs = _containers(ref.kind, plural, ref.namespace)
     match body:
         case {"roleRef": {"kind": str(role), "name": str(name)}} if ref.kind.group == RBAC:
-            needs.append(Ref(Kind(RBAC, role), ref.namespace if role == "Role" else "", name))
-    return tuple(need.key for need in needs if need)
+            needs += (Ref(Kind(RBAC, role), ref.namespace if role == "Role" else "", name).key,)
+    return needs
+
+
+@lru_cache(maxsize=1024)
+def _containers(kind: Kind, plural: str, namespace: str) -> tuple[Key, ...]:
+    refs = definition_of(kind, plural), namespace and Ref(NAMESPACE, "", namespace)
+    return tuple(ref.key for ref in refs if ref)

@@ -1,7 +1,6 @@
 """Finds the cluster and the user as kubectl does: a kubeconfig, or else the Pod's own account."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -18,6 +17,7 @@ from pydantic import (
 
 from reconciler.documents import read_documents
 from reconciler.model.errors import ManifestError
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError, ManifestPath
 from reconciler.providers.fields import Origin
 from reconciler.providers.kubernetes.specs import Config
@@ -111,7 +111,7 @@ class Sources:
         return any(_content(path) != content for path, content in self._read.items())
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Access:
     url: httpx.URL
     cluster: Cluster

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TypeAlias
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Absent, BackendError, Key, Observation, Probe
 from reconciler.providers.failures import as_unknown
 from reconciler.providers.kubernetes.api import DEFINITIONS, Api, ApiError, Resource
@@ -20,7 +21,7 @@ Seen: TypeAlias = dict[Key, Observation[Object]]
 _FEW = 16
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Collected:
     """The keys of one kind that are read at one version."""
 

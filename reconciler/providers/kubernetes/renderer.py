@@ -5,7 +5,6 @@ import shutil
 import tempfile
 import time
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
@@ -13,6 +12,7 @@ from anyio import to_thread
 
 from reconciler.model import pointer
 from reconciler.model.errors import ManifestError
+from reconciler.model.frozen import frozen
 from reconciler.providers import Address, Context, SpecError, Status, Unplaced
 from reconciler.providers.kubernetes import trees
 from reconciler.providers.kubernetes.bundle_inputs import fingerprint, inputs_of
@@ -27,7 +27,7 @@ _SECONDS = 120
 _INSTALL_HELM = "install Helm 3 or later and put it on the PATH"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Capabilities:
     """What a chart may ask about the cluster."""
 
@@ -35,7 +35,7 @@ class Capabilities:
     apis: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Job:
     address: Address
     spec: BundleSpec

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import anyio
 import httpx
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError, Key
 from reconciler.providers.kubernetes.api import Api, ApiError, Resource
 from reconciler.providers.kubernetes.catalog import Catalog
@@ -25,7 +26,7 @@ _RETRY_SECONDS = (0.2, 0.5, 1, 2, 5, 10, 30)
 _BROKEN = (BackendError, httpx.HTTPError, OSError, ValueError, KeyError, TypeError)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Place:
     kind: Kind
     namespace: str

@@ -8,6 +8,7 @@ from ipaddress import ip_address
 from itertools import zip_longest
 from typing import Any, Literal, Self
 
+from reconciler.model.frozen import frozen
 from reconciler.model.secrets import MASK
 from reconciler.providers import Difference, Key, Mark, Present
 from reconciler.providers.vm.size import MIB, format_size
@@ -22,7 +23,7 @@ ONCE_NAMED = "name:"
 Power = Literal["running", "stopped", "suspended"]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Link:
     network: str
     mac: str

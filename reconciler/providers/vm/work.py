@@ -1,8 +1,8 @@
 """What stands between a live VM and its spec."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from reconciler.model.frozen import frozen
 from reconciler.model.pointer import overlap
 from reconciler.providers import Difference
 from reconciler.providers.vm.hypervisor import Rejected, check_growth
@@ -10,7 +10,7 @@ from reconciler.providers.vm.machine import Machine
 from reconciler.providers.vm.spec import VirtualMachine
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Work:
     diff: tuple[Difference, ...]
     cold: tuple[str, ...]

@@ -1,9 +1,9 @@
 """Edits as entries of the batch endpoint, which runs deletes, then patches, then posts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
+from reconciler.model.frozen import frozen
 from reconciler.providers.dns.cloudflare.comments import with_claim
 from reconciler.providers.dns.cloudflare.content import value_fields
 from reconciler.providers.dns.edits import Edit
@@ -12,7 +12,7 @@ from reconciler.providers.dns.records import Entry
 PROXIABLE = ("A", "AAAA", "CNAME")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Operation:
     verb: Literal["deletes", "patches", "posts"]
     fields: dict[str, Any]

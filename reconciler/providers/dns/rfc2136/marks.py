@@ -6,6 +6,7 @@ too long, or bring a name into being that a wildcard used to answer for.
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ def branch_of(zone: str) -> str:
     return f"{_BRANCH}.{zone}"
 
 
+@lru_cache(maxsize=4096)  # It is asked for again when a write is read back.
 def home_of(name: str, rtype: str, zone: str) -> str:
     """The name that holds the marks of a record set."""
     return f"{sha256(key_of(name, rtype).encode()).hexdigest()[:20]}.{_BRANCH}.{zone}"

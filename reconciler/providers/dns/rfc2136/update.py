@@ -88,6 +88,8 @@ def message(zone: str, swaps: Sequence[Swap]) -> bytes:
 def _rrset(entries: Sequence[Entry[bytes]], before: Sequence[Entry[bytes]], ttl: int) -> RRset:
     if not entries:
         return NOTHING
+    if not before:
+        return RRset(entries[0].ttl, frozenset([encode(e.type, e.value) for e in entries]))
     # A value that stays keeps its bytes: the case of its names, and how its text is split.
     kept = {(old.type, old.value, old.ref) for old in before}
     data = [

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, partial
 from math import ceil
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ from xml.etree.ElementTree import Element, fromstring
 import anyio
 import libvirt
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError, Context
 from reconciler.providers.vm.hypervisor import Rejected
 
@@ -26,7 +26,7 @@ _DENIED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Opened:
     handle: Any
     capabilities: Element

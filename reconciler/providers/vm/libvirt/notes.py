@@ -1,9 +1,9 @@
 """What we keep in a domain's `<metadata>`, and how we know our own volumes."""
 
 import re
-from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, register_namespace
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Key, Mark
 
 NAMESPACE = "urn:reconciler:machine:1"
@@ -11,7 +11,7 @@ PREFIX = "reconciler"
 register_namespace(PREFIX, NAMESPACE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Volume:
     path: str
     size: int = 0
@@ -23,7 +23,7 @@ class Volume:
         return self.path.endswith(".iso")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Notes:
     mark: Mark | None = None
     template: str | None = None

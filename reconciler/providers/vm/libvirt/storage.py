@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 import libvirt
 
+from reconciler.model.frozen import frozen
 from reconciler.providers.vm.hypervisor import Rejected, the_one
 from reconciler.providers.vm.libvirt.connection import unless
 from reconciler.providers.vm.libvirt.notes import Volume
@@ -18,7 +18,7 @@ _OF_FILES = ("dir", "fs", "netfs")
 _NO_VOLUME = libvirt.VIR_ERR_NO_STORAGE_VOL
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Image:
     path: str
     pool: str

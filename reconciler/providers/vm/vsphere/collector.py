@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from pyVmomi import vim, vmodl
 
+from reconciler.model.frozen import frozen
 from reconciler.providers.vm.vsphere.session import Fault, Session
 
 Paths: TypeAlias = Mapping[Any, Sequence[str]]
@@ -16,7 +16,7 @@ _PAGE = 250
 _Query = vmodl.query.PropertyCollector
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Record:
     ref: Any
     values: Mapping[str, Any]

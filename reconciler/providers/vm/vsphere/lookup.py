@@ -1,12 +1,13 @@
 """From the names in a spec to a request. Whatever is missing is found out before any write."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
 from pyVmomi import vim
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import Difference, Key, Put
 from reconciler.providers.vm.hypervisor import Rejected
 from reconciler.providers.vm.machine import DEFAULT_CPUS, DEFAULT_MEMORY, fits
@@ -25,7 +26,7 @@ _DEFAULT_GUEST = "otherGuest64"
 _PLACES = ("folder", "resourcePool", "datastore")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Request:
     ref: Any
     method: str

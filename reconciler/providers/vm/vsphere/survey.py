@@ -5,13 +5,13 @@ Permissions, and the removal of a host, both take a VM out of a listing while it
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
 import anyio
 from pyVmomi import vim
 
+from reconciler.model.frozen import frozen
 from reconciler.providers import (
     Absent,
     BackendError,
@@ -31,7 +31,7 @@ from reconciler.providers.vm.vsphere.machine import CONFIG, STATE, marked_key, o
 from reconciler.providers.vm.vsphere.session import Session
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Site:
     ref: Any
     name: str
@@ -39,7 +39,7 @@ class Site:
     identity: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Listing:
     layout: Layout
     vms: list[Record]
