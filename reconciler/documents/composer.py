@@ -40,6 +40,8 @@ class Composer:
         """`faults` collects the line and cause of each that does not stop the reading."""
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, Any] = {}
+        # One copy of each key and value. Most recur in every document, and trees are kept.
+        self._shared = dict[str, str]().setdefault
         self._aliased = 0
         self._faults = faults
 
@@ -56,7 +58,7 @@ class Composer:
         kind = type(event)
         tree: Any
         if kind is ScalarEvent:
-            tree = event.value
+            tree = self._shared(event.value, event.value)
             if event.tag is not None:
                 tree = self._tagged(event)
             elif not event.style:
@@ -88,7 +90,7 @@ class Composer:
         merged: dict[str, Any] = {}
         while type(event := self._next()) is not MappingEndEvent:
             simple = type(event) is ScalarEvent and event.anchor is None
-            key = event.value if simple else self._node(event, depth)
+            key = self._shared(event.value, event.value) if simple else self._node(event, depth)
             if not isinstance(key, str):
                 raise Refusal(event, "a key must be text; put quotes around a value like {{x}}")
             value = self._node(self._next(), depth)

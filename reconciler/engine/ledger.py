@@ -7,6 +7,7 @@ from reconciler.engine.threads import in_store
 from reconciler.model.address import Address
 from reconciler.model.frozen import replace
 from reconciler.model.state import Edits, Ref, Row, State, retired_id
+from reconciler.planning.report import Tally, tally
 from reconciler.store.state import Fence, OutdatedStateError, StateStore
 
 
@@ -16,6 +17,7 @@ class Ledger:
     def __init__(self, state: State) -> None:
         # Moves on when the state is read anew. What was planned before that is void.
         self.generation = 0
+        self._tally: Tally | None = None
         self._adopt(state)
 
     async def commit(self, edits: Edits, generation: int) -> None:
@@ -29,6 +31,12 @@ class Ledger:
     async def flush(self) -> None:
         await self.commit(Edits(), self.generation)
 
+    def tally(self) -> Tally:
+        """Kept until the next edit, as anyone may ask for metrics at any rate."""
+        if self._tally is None:
+            self._tally = tally(self.state)
+        return self._tally
+
     def _adopt(self, state: State) -> None:
         at_address: Index[Address, Ref] = Index()
         in_family: Index[tuple[str, str], Ref] = Index()
@@ -37,6 +45,7 @@ class Ledger:
             if row.family:
                 in_family.add((row.scope, row.family), ref)
         self.state, self.at_address, self.in_family = state, at_address, in_family
+        self._tally = None
 
     def _consistent(self, edits: Edits) -> Edits:
         """The last row to claim an address is the current one, in whichever backend."""
@@ -59,6 +68,7 @@ class Ledger:
         for ref, row in edits.rows.items():
             self._reindex(ref, state.rows.get(ref), row)
         edits.apply_to(state)
+        self._tally = None
 
     def _reindex(self, ref: Ref, old: Row | None, new: Row | None) -> None:
         if old and new and (old.address, old.family) == (new.address, new.family):

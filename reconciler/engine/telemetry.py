@@ -1,6 +1,5 @@
 """The daemon's metrics and its log of events. No label is per resource."""
 
-from collections import Counter as Tally
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -11,12 +10,11 @@ from prometheus_client.registry import Collector
 
 from reconciler import __version__
 from reconciler.engine.daemon import Daemon
+from reconciler.engine.ledger import Ledger
 from reconciler.engine.monitor import Monitor
-from reconciler.model.address import kind_of
 from reconciler.model.errors import LeaseLostError
 from reconciler.model.state import Event, State
 from reconciler.model.status import Action, Status
-from reconciler.planning.report import entries_of, fold_parts
 
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 _WARNINGS = ("unknown", "failed", "conflict", "held", "refused", "doubt")
@@ -80,23 +78,19 @@ class Telemetry(Monitor, Collector):
         info.add_metric([__version__], 1)
         yield info
         # A standby reports no resources, so that sums over replicas count each once.
-        yield from self._of_state(fleet.shared.ledger.state if fleet else State())
+        yield from self._of_state(fleet.shared.ledger if fleet else Ledger(State()))
         intervals = GaugeMetricFamily(
             "reconciler_backend_interval_seconds", "How often it is read whole", labels=["backend"]
         )
-        for site in list(fleet.sites.values()) if fleet else ():
+        for site in fleet.sites.values() if fleet else ():
             intervals.add_metric([site.name], site.interval)
         yield intervals
 
-    def _of_state(self, state: State) -> Iterator[GaugeMetricFamily]:
+    def _of_state(self, ledger: Ledger) -> Iterator[GaugeMetricFamily]:
         resources = GaugeMetricFamily(
             "reconciler_resources", "Resources by status", labels=["backend", "kind", "status"]
         )
-        # This runs in a thread, while the engine goes on changing the state.
-        state = state.copy()
-        tally = Tally(
-            (e.backend, kind_of(e.address), e.status) for e in fold_parts(entries_of(state))
-        )
+        tally = ledger.tally()
         for backend, kind in sorted({labels[:2] for labels in tally}):
             # A counter that starts at 1 shows no increase.
             self._drift.labels(backend, kind)
@@ -108,7 +102,7 @@ class Telemetry(Monitor, Collector):
             "When it was last read whole",
             labels=["backend"],
         )
-        for name, each in state.backends.items():
+        for name, each in ledger.state.backends.items():
             up.add_metric([name], each.up)
             observed.add_metric([name], each.observed_at or 0)
         yield from (resources, up, observed)

@@ -94,7 +94,8 @@ def parse_resource(
         )
         raise FieldErrors([(("apiVersion",), message)])
     envelope = validate(ResourceEnvelope, document.tree, ())
-    kind, spec = envelope.kind, envelope.spec
+    # Not the envelope's copy, as the document is kept anyway.
+    kind, spec = envelope.kind, document.tree["spec"]
     backend = _backend_for(envelope, backends)
     if envelope.lifecycle and envelope.lifecycle.ignore:
         _check_ignored(envelope.lifecycle.ignore, kind, backend.provider.kinds[kind])

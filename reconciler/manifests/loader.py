@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from hashlib import sha256
 from pathlib import Path
@@ -87,14 +87,13 @@ class Loader:
 
     def _file(self, source: Source) -> _File:
         content = source.fault or sha256(source.data).hexdigest()
+        data, source = source.data, replace(source, data=b"")  # The documents hold its text.
         if cached := self._files.get((source.path, content)):
             cached.source = source
             return cached
-        file = _File(source, content, blank=not source.data.strip(b"\xef\xbb\xbf \t\r\n"))
+        file = _File(source, content, blank=not data.strip(b"\xef\xbb\xbf \t\r\n"))
         try:
-            file.documents = read_documents(
-                source.data, os.fsencode(source.path).decode(errors="replace")
-            )
+            file.documents = read_documents(data, os.fsencode(source.path).decode(errors="replace"))
         except PartlyReadError as error:
             file.unreadable, file.documents = error.problems, error.documents
         except ManifestError as error:

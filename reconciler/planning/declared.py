@@ -230,6 +230,9 @@ class Judgement:
             verified=verification(resource.fingerprint, live.version),
         )
         entry = self._entry(Status.SYNCED)
+        # Or a first pass over a large backend would hold all of its state twice.
+        row = self.pair.row if self.pair.row and row == self.pair.row else row
+        entry = self.previous if self.previous and entry == self.previous else entry
         wake_at = row.doubt.until if row.doubt else None
         verdict = Verdict(self.sighting, row, entry, wake_at=wake_at, awaits=resource.depends_on)
         if any(name not in self.sighting.outputs for name in resource.wanted):

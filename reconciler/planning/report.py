@@ -1,11 +1,11 @@
 """Stored state as users see it: one entry per resource, and an exit code for the whole."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
-from reconciler.model.address import PART, Address, selects, whole_of
+from reconciler.model.address import PART, Address, kind_of, selects, whole_of
 from reconciler.model.clock import timestamp
 from reconciler.model.errors import UsageError
 from reconciler.model.state import BackendState, Entry, Row, Scope, State
@@ -26,6 +26,8 @@ SEVERITY = (
 )
 REPLACED = "BackendReplaced"
 UNDECLARED = "BackendUndeclared"
+# Resources by backend, kind and status.
+Tally: TypeAlias = Counter[tuple[str, str, Status]]
 
 
 # No repr: asyncio takes that of a run's result, at the cost of a whole pass.
@@ -77,6 +79,10 @@ def report(
     folded = _name_replacements(fold_parts(chosen))
     folded.sort(key=lambda entry: (entry.address, not entry.retired, entry.key or ""))
     return Report(folded, [backends[name] for name in sorted(names) if name in backends], chosen)
+
+
+def tally(state: State) -> Tally:
+    return Counter((e.backend, kind_of(e.address), e.status) for e in fold_parts(entries_of(state)))
 
 
 def require_matches(entries: Sequence[Entry], selectors: Sequence[str]) -> None:

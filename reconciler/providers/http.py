@@ -49,6 +49,8 @@ async def send(
             f"{host}: {str(error) or 'the connection was closed'}",
             sent=not isinstance(error, httpx.ConnectError),
         ) from None
+    # httpx ties a reply to its stream in a cycle, which would keep large pages until a collection.
+    response.stream = httpx.ByteStream(response.content)
     context.count_request(response.status_code < 500 and response.status_code not in _REASONS)
     return response
 

@@ -1,4 +1,4 @@
-"""The routes. Whatever grows with the number of resources runs in a thread."""
+"""The routes. Answers that grow with the number of resources are made in a thread."""
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -59,8 +59,8 @@ class _Endpoints:
     def __init__(self, daemon: Daemon, registry: CollectorRegistry) -> None:
         self._daemon, self._registry = daemon, registry
         self._snapshots = Snapshots(daemon)
-        # One thread each, so that neither visitors nor hung backends can keep a scrape waiting.
-        self._scrapes, self._visits = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
+        # A thread of their own, so that visitors and hung backends do not wait for each other.
+        self._visits = anyio.CapacityLimiter(1)
 
     async def healthz(self, _: Request) -> Response:
         # Served by the loop that runs everything else, in a process that ends if a task does.
@@ -74,8 +74,8 @@ class _Endpoints:
         return PlainTextResponse("ok\n")
 
     async def metrics(self, _: Request) -> Response:
-        text = await to_thread.run_sync(generate_latest, self._registry, limiter=self._scrapes)
-        return Response(text, media_type=CONTENT_TYPE_LATEST)
+        # Not in a thread: a busy loop drops and retakes the GIL so often that one would starve.
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
 
     async def resources(self, _: Request) -> Response:
         try:

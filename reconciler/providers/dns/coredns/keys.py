@@ -117,7 +117,8 @@ class Keyspace:
         name = ".".join(labels[stripped:])
         if role is not Role.FENCE and name == f"apex.dns.{self.zone}":
             name, role = self.zone, Role.LEAF
-        place = key, name, role, raw, pair["mod_revision"], pair["create_revision"]
+        revision, created = pair["mod_revision"], pair["create_revision"]
+        place = key, name, role, raw, revision, revision if created == revision else created
         ours = _OUR_LEAF.fullmatch(labels[0])
         if role is Role.FENCE:
             return Stored(*place, junk=service != fence(name)["/".join(labels[:stripped][::-1])])
