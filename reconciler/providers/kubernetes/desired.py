@@ -26,6 +26,14 @@ SERVER_SET = frozenset(
 )
 SECRET_FIELDS = ("/data", pointer.join(["metadata", "annotations", LAST_APPLIED]))
 _KNOWN_IN_SECRET = ("apiVersion", "kind", "metadata", "type", "immutable", "data")
+_FILLED_IN: dict[str, tuple[str, ...]] = {
+    "APIService": ("/spec/caBundle",),
+    "CustomResourceDefinition": ("/spec/conversion/webhook/clientConfig/caBundle",),
+    "PersistentVolumeClaim": ("/spec/volumeName",),
+    "Pod": ("/spec/nodeName",),
+}
+# The last is a line break in base64, which kubebuilder writes for a CA that is yet to come.
+_BLANKS: tuple[object, ...] = (None, "", [], "Cg==")
 
 _NAME = (re.compile(r"(?!\.\.?$)[^/%#\s]{1,253}"), "a name without /, %, # or spaces")
 _SHAPES = {
@@ -68,12 +76,27 @@ def checked(written: Object) -> Object:
     for section in ("labels", "annotations"):
         if section in metadata:
             metadata[section] = _texts(body, f"/metadata/{section}")
-    if Kind.of(body) == keys.SECRET:
+    kind = Kind.of(body)
+    if kind == keys.SECRET:
         _fold_string_data(body)
-    if Kind.of(body).group == keys.RBAC and body.get("aggregationRule") and not body.get("rules"):
-        # The cluster fills them in, and an empty list of ours would wipe them on every pass.
-        body.pop("rules", None)
+    elif keys.is_built_in(kind):
+        body = _without_blanks(kind, body)
     return unmarked(body)
+
+
+def _without_blanks(kind: Kind, body: Object) -> Object:
+    """A blank that is applied is ours, and would wipe on every pass what the cluster fills in."""
+    if isinstance(spec := body.get("spec"), dict):
+        body["spec"] = {name: value for name, value in spec.items() if value is not None}
+    places = _FILLED_IN.get(kind.name, ())
+    if body.get("aggregationRule"):
+        places = ("/rules",)
+    elif isinstance(hooks := body.get("webhooks"), list):
+        places = tuple(f"/webhooks/{index}/clientConfig/caBundle" for index in range(len(hooks)))
+    for place in places:
+        if pointer.lookup(body, place) in _BLANKS:
+            body = trees.replaced(body, pointer.split(place), None)
+    return body
 
 
 def _check_identity(body: Object) -> None:

@@ -74,10 +74,13 @@ def likely_namespaced(kind: Kind) -> bool:
     return not _CLUSTER_WIDE.fullmatch(kind.name)
 
 
+def is_built_in(kind: Kind) -> bool:
+    return _BUILT_IN.fullmatch(kind.group) is not None
+
+
 def definition_of(kind: Kind, plural: str) -> Ref | None:
     """The CRD that would define a kind, unless that is built in."""
-    built_in = _BUILT_IN.fullmatch(kind.group)
-    return None if built_in else Ref(DEFINITION, "", f"{plural}.{kind.group}")
+    return None if is_built_in(kind) else Ref(DEFINITION, "", f"{plural}.{kind.group}")
 
 
 def needs_of(body: Object, plural: str) -> tuple[Key, ...]:

@@ -76,6 +76,38 @@ def test_the_rules_of_an_aggregated_role_are_left_to_the_cluster(session, cluste
     assert session.preview(role) == Equal()
 
 
+@pytest.mark.parametrize(
+    ("body", "blank", "path", "filled"),
+    [
+        (deployment("web"), {"replicas": None}, "/apis/apps/v1/{}/deployments/web", 4),
+        (claim("disk"), {"storageClassName": None}, "/api/v1/{}/persistentvolumeclaims/disk", "a"),
+        (claim("disk"), {"volumeName": ""}, "/api/v1/{}/persistentvolumeclaims/disk", "pv-1"),
+    ],
+    ids=["replicas", "storageClassName", "volumeName"],
+)
+def test_a_blank_is_left_for_the_cluster_to_fill(
+    session, cluster, namespace, body, blank, path, filled
+):
+    body = body | {"spec": body["spec"] | blank}
+    session.must_write(session.want(body).put())
+    cluster.patch(path.format(f"namespaces/{namespace}"), {"spec": dict.fromkeys(blank, filled)})
+    assert session.preview(body) == Equal()
+
+
+@pytest.mark.parametrize("blank", [None, "", "Cg=="])
+def test_a_blank_ca_is_left_to_its_injector(session, cluster, unique, blank):
+    def hooks(ca):
+        client = {"caBundle": ca, "service": {"name": "hook", "namespace": unique}}
+        hook = {"name": "a.example.test", "admissionReviewVersions": ["v1"], "sideEffects": "None"}
+        return {"webhooks": [hook | {"clientConfig": client}]}
+
+    api = "admissionregistration.k8s.io/v1"
+    body = thing(api, "ValidatingWebhookConfiguration", unique, **hooks(blank))
+    session.must_write(session.want(body).put())
+    cluster.patch(f"/apis/{api}/validatingwebhookconfigurations/{unique}", hooks("YWJj"))
+    assert session.preview(body) == Equal()
+
+
 def test_a_preview_names_the_fields_and_changes_nothing(session, cluster, harness):
     session.apply(config_map("app", kept="1", changed="old", dropped="x"))
     before = cluster.get(f"{harness.path}/app")
