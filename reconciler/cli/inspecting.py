@@ -38,7 +38,7 @@ def status(
     if output is Format.JSON:
         terminal.print_json(shown.as_json())
     else:
-        typer.echo(rendering.table(shown))
+        typer.echo(rendering.table(shown, terminal.width()))
 
 
 @commands.command()

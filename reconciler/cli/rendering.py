@@ -93,8 +93,8 @@ def causes(entries: Iterable[Entry]) -> Iterator[str]:
         yield styled(f"    {_some(addresses)}")
 
 
-def table(report: Report) -> str:
-    rows = [("ADDRESS", "STATUS", "BACKEND", "ID", "SINCE", "REASON")]
+def table(report: Report, width: int | None) -> str:
+    rows: list[Sequence[str]] = [("ADDRESS", "STATUS", "BACKEND", "ID", "SINCE", "REASON")]
     rows += (
         (
             e.address,
@@ -108,7 +108,9 @@ def table(report: Report) -> str:
     )
     troubled = (entry for entry in report.entries if entry.status is not Status.SYNCED)
     blocks = (
-        list(_aligned(rows)) if report.entries else ["No resources."],
+        list(_aligned(_fitted(rows, width) if width else rows))
+        if report.entries
+        else ["No resources."],
         list(causes(troubled)),
         [*map(backend_line, report.backends), *_notices(report.backends)],
     )
@@ -129,6 +131,15 @@ def backend_line(backend: BackendState) -> str:
 
 def status_word(status: Status) -> str:
     return styled(status, _COLOURS[status], bold=True)
+
+
+def _fitted(rows: Sequence[Sequence[str]], width: int) -> Sequence[Sequence[str]]:
+    """Leaves out whole columns, which `explain` has too, rather than wrap or cut an address."""
+    columns = {column[0]: column for column in zip(*rows, strict=True)}
+    for heading in ("SINCE", "BACKEND", "ID"):
+        if sum(max(map(len, column)) + 2 for column in columns.values()) - 2 > width:
+            del columns[heading]
+    return list(zip(*columns.values(), strict=True))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,6 +42,11 @@ def note(text: str) -> None:
 
 def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2 if os.isatty(1) else None))
+
+
+def width() -> int | None:
+    """None for a file or a pipe, which takes lines of any length."""
+    return shutil.get_terminal_size().columns if os.isatty(1) else None
 
 
 def can_ask() -> bool:

@@ -1,6 +1,9 @@
 """The operator's commands, beside a running daemon whose timer never fires."""
 
 import json
+import os
+import pty
+import subprocess
 
 import pytest
 
@@ -143,6 +146,26 @@ def test_a_mistyped_owner_is_not_reported_as_paused(applied):
     assert "owner typo has nothing" in refused.stderr
     assert "see --owner r-" in space.status("--owner", "typo").stderr
     assert space.run("state", "export", expect=0).stdout == before
+
+
+@pytest.mark.parametrize(
+    ("columns", "headings"),
+    [
+        (200, "ADDRESS STATUS BACKEND ID SINCE REASON"),
+        (80, "ADDRESS STATUS BACKEND ID REASON"),
+        (40, "ADDRESS STATUS REASON"),
+    ],
+)
+def test_the_status_table_fits_the_terminal(applied, columns, headings):
+    space, _ = applied
+    ours, theirs = pty.openpty()
+    environment = space.environment() | {"NO_COLOR": "1", "COLUMNS": str(columns)}
+    command = [*space.program, "status"]
+    subprocess.run(command, cwd=space.directory, env=environment, stdout=theirs, check=True)
+    heading, row, *_ = os.read(ours, 4096).decode().splitlines()
+    os.close(ours), os.close(theirs)
+    assert heading.split() == headings.split()
+    assert row.split()[:2] == ["DnsRecord/web", "Synced"]
 
 
 @pytest.fixture(scope="module")
