@@ -1,5 +1,6 @@
 """`status`, `explain` and `history`, from the database alone."""
 
+import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,7 +39,8 @@ def status(
     if output is Format.JSON:
         terminal.print_json(shown.as_json())
     else:
-        typer.echo(rendering.table(shown, terminal.width()))
+        pauses = (pause for pause in state.pauses if pause.until > time.time())
+        typer.echo(rendering.table(shown, pauses, terminal.width()))
 
 
 @commands.command()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.cli.terminal import styled
 from reconciler.model.clock import timestamp
-from reconciler.model.state import BackendState, Entry, Event
+from reconciler.model.state import BackendState, Entry, Event, Pause
 from reconciler.model.status import Action, Status
 from reconciler.planning.report import SEVERITY, Report
 
@@ -93,7 +93,7 @@ def causes(entries: Iterable[Entry]) -> Iterator[str]:
         yield styled(f"    {_some(addresses)}")
 
 
-def table(report: Report, width: int | None) -> str:
+def table(report: Report, pauses: Iterable[Pause], width: int | None) -> str:
     rows: list[Sequence[str]] = [("ADDRESS", "STATUS", "BACKEND", "ID", "SINCE", "REASON")]
     rows += (
         (
@@ -113,6 +113,7 @@ def table(report: Report, width: int | None) -> str:
         else ["No resources."],
         list(causes(troubled)),
         [*map(backend_line, report.backends), *_notices(report.backends)],
+        list(map(_pause_line, pauses)),
     )
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -172,6 +173,12 @@ def _notices(backends: Iterable[BackendState]) -> Iterator[str]:
             )
         for warning in backend.warnings:
             yield styled(f"note: backend {backend.name}: {warning}")
+
+
+def _pause_line(pause: Pause) -> str:
+    what = ", ".join(pause.selectors) or "everything"
+    exempt = f" except {', '.join(pause.exempt)}" if pause.exempt else ""
+    return styled(f"paused until {timestamp(pause.until)}: {what}{exempt}", "yellow")
 
 
 def _summary(report: Report, acting: Sequence[Entry], *, preview: bool) -> str:

@@ -168,6 +168,17 @@ def test_the_status_table_fits_the_terminal(applied, columns, headings):
     assert row.split()[:2] == ["DnsRecord/web", "Synced"]
 
 
+def test_status_shows_a_pause_before_it_has_held_anything_up(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"), zone.record("db"))
+    workspace.apply(expect=0)
+    until = workspace.run("pause", "--for", "1h", "-o", "json", expect=0).json["until"]
+    workspace.run("resume", "DnsRecord/db", expect=0)
+    line = f"paused until {until}: everything except DnsRecord/db"
+    assert workspace.run("status", expect=0).stdout.splitlines()[-1] == line
+    workspace.run("resume", expect=0)
+    assert "paused" not in workspace.run("status", expect=0).stdout
+
+
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory, etcd):
 
