@@ -4,24 +4,27 @@ import shlex
 
 from reconciler.model.state import Entry
 from reconciler.model.status import Status
-from reconciler.planning.entries import BACKEND_CHANGED, OBSERVED_ONLY
+from reconciler.planning.entries import BACKEND_CHANGED, OBSERVED_ONLY, WAITING
 from reconciler.planning.report import REPLACED, UNDECLARED
 from reconciler.planning.undeclared import IN_DOUBT
 
-_BY_ITSELF = "nothing while a daemon runs; otherwise: reconciler apply -f MANIFESTS"
+_APPLY = "reconciler apply -f MANIFESTS"
+_BY_ITSELF = f"nothing while a daemon runs; otherwise: {_APPLY}"
 
 
 def advice(entry: Entry) -> str:
     """Empty for what is Synced."""
     address = shlex.quote(entry.address)
     other_owner = entry.message.rpartition("--take-over ")[2]
+    dependency = entry.message.removeprefix("waits for ").partition(", which ")[0]
     by_reason = {
+        WAITING: f"reconciler explain {shlex.quote(dependency)}",
         "Approved": _BY_ITSELF,
         BACKEND_CHANGED: f"reconciler backend accept {shlex.quote(entry.backend)}",
         UNDECLARED: f"declare its Backend again, or: reconciler forget --orphans {address} --yes",
         REPLACED: f"reconciler forget --orphans {address} --yes",
         "Paused": f"reconciler resume {address}",
-        "OtherOwner": f"reconciler apply -f MANIFESTS --take-over {other_owner} {address}",
+        "OtherOwner": f"{_APPLY} --take-over {other_owner} {address}",
         "Unmanaged": "make the manifest match the object, or set lifecycle.adopt: always",
         "Flapping": f"stop the other writer, or: reconciler pause {address} --for 1h",
         "Grace": "nothing; declare it again to keep it",
@@ -33,11 +36,15 @@ def advice(entry: Entry) -> str:
     match entry.status:
         case Status.SYNCED:
             return ""
+        case Status.HELD if entry.token:
+            return f"reconciler approve {address}"
         case Status.HELD:
-            return f"reconciler approve {address}" if entry.token else "reconciler approve '*'"
+            # It waits in a group, and its message ends as that of the member that is held.
+            _, approve, selector = entry.message.rpartition("reconciler approve ")
+            return approve + selector if approve else f"{_APPLY} --yes"
         case Status.UNKNOWN:
             return f"restore access; if it is gone for good: reconciler forget {address} --yes"
         case Status.FAILED | Status.CONFLICT:
-            return f"remove the cause, and then {_BY_ITSELF}"
+            return f"remove the cause; then, unless a daemon runs: {_APPLY}"
         case Status.PENDING | Status.DRIFTED | Status.DELETING:
             return _BY_ITSELF

@@ -179,6 +179,30 @@ def test_status_shows_a_pause_before_it_has_held_anything_up(workspace, zone):
     assert "paused" not in workspace.run("status", expect=0).stdout
 
 
+def test_explain_names_the_one_command_that_helps(workspace, zone):
+    def advice(name):
+        result = workspace.run("explain", f"DnsRecord/{name}", "-o", "json", expect=0)
+        return {entry["next"] for entry in result.json["resources"]}
+
+    workspace.write(
+        zone.backend(), zone.record("db", lifecycle={"protect": True}), zone.record("web")
+    )
+    workspace.apply(expect=0)
+    workspace.write(
+        zone.backend(),
+        zone.record("db", "elsewhere.test", type="CNAME"),
+        zone.record("web", "elsewhere.test", type="CNAME"),
+        zone.record("key", {"fromFile": "missing"}, type="TXT"),
+        zone.record("app", dependsOn=["DnsRecord/key"]),
+    )
+    workspace.apply(expect=1)
+    apply = "reconciler apply -f MANIFESTS"
+    assert advice("db") == {"reconciler approve DnsRecord/db"}
+    assert advice("web") == {"reconciler approve DnsRecord/web", f"{apply} --yes"}
+    assert advice("app") == {"reconciler explain DnsRecord/key"}
+    assert advice("key") == {f"remove the cause; then, unless a daemon runs: {apply}"}
+
+
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory, etcd):
 
