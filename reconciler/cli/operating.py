@@ -8,6 +8,7 @@ import typer
 from reconciler.cli import options, terminal
 from reconciler.cli.opening import existing_store
 from reconciler.cli.options import DEFAULT_DATABASE, Format
+from reconciler.model.address import whole_of
 from reconciler.model.clock import timestamp
 from reconciler.model.errors import ReconcilerError, UsageError
 
@@ -37,11 +38,10 @@ def approve(
         if not (yes or (terminal.can_ask() and terminal.confirm("Approve these?"))):
             raise ReconcilerError("nothing was approved; pass --yes to approve these")
         with store.editing() as (state, edits):
-            approved = [
-                entry.address for entry in operations.approve(state, edits, held, time.time())
-            ]
-        if changed := len(held) - len(approved):
+            released = operations.approve(state, edits, held, time.time())
+        if changed := len(held) - len(released):
             raise ReconcilerError(f"{changed} of these changed meanwhile, and were not approved")
+    approved = sorted({whole_of(entry.address) for entry in released})
     text = f"Approved: {len(approved)}. The daemon, or the next apply or destroy, goes ahead."
     _done(output, text, approved=approved)
 
@@ -66,7 +66,7 @@ def forget(
         store.editing() as (state, edits),
     ):
         entries = operations.forgettable(state, selectors, orphans=orphans)
-        addresses = sorted({entry.address for entry in entries})
+        addresses = sorted({whole_of(entry.address) for entry in entries})
         if not yes:
             raise UsageError(f"pass --yes to forget {', '.join(addresses)}")
         operations.forget(state, edits, entries, time.time())

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.cli.terminal import styled
+from reconciler.model.address import whole_of
 from reconciler.model.clock import timestamp
 from reconciler.model.state import BackendState, Entry, Event, Pause
 from reconciler.model.status import Action, Status
@@ -56,7 +57,7 @@ def changes(report: Report, *, preview: bool) -> str:
 def change(entry: Entry, *, explained: bool = True) -> Iterator[str]:
     sign, colour = _ACTIONS.get(entry.action, ("!", "yellow"))
     verb = entry.status.lower() if entry.action is Action.NONE else entry.action
-    line = styled(f"{sign} {verb} {entry.address}", colour, bold=True)
+    line = styled(f"{sign} {verb} {whole_of(entry.address)}", colour, bold=True)
     if entry.key:
         line += styled(f" ({entry.key})")
     if explained and entry.message and entry.reason != "New" and entry.status not in _TROUBLE:

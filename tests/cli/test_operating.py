@@ -203,6 +203,18 @@ def test_explain_names_the_one_command_that_helps(workspace, zone):
     assert advice("key") == {f"remove the cause; then, unless a daemon runs: {apply}"}
 
 
+def test_a_shared_record_goes_by_its_address_and_not_by_its_parts(workspace, zone):
+    record = zone.record("keys", "one", "two", type="TXT", lifecycle={"protect": True})
+    record["spec"]["shared"] = True
+    workspace.write(zone.backend(), record)
+    workspace.apply(expect=0)
+    workspace.run("destroy", "-f", "manifests", "--yes", expect=1)
+    result = workspace.run("approve", "*", "--yes", "-o", "json", expect=0)
+    assert result.json == {"approved": ["DnsRecord/keys"]}
+    assert result.stderr.count("- delete DnsRecord/keys (") == 2
+    assert workspace.run("forget", "*", "--yes", expect=0).stdout == "forgot DnsRecord/keys\n"
+
+
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory, etcd):
 
