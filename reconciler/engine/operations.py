@@ -48,6 +48,11 @@ def forgettable(state: State, selectors: Sequence[str], *, orphans: bool) -> lis
     if orphans:
         bound = {scope for backend in state.backends.values() for scope in backend.scopes.values()}
         entries = [entry for entry in entries if entry.retired and entry.scope not in bound]
+        if not entries:
+            raise UsageError(
+                "no row is an orphan; if a Backend was just removed or accepted, "
+                "run `reconciler apply` first"
+            )
     require_matches(entries, selectors)
     return [entry for entry in entries if selects(selectors, entry.address, entry.parent)]
 

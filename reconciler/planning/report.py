@@ -88,7 +88,8 @@ def tally(state: State) -> Tally:
 def require_matches(entries: Sequence[Entry], selectors: Sequence[str]) -> None:
     for selector in selectors:
         if not any(selects([selector], entry.address, entry.parent) for entry in entries):
-            hint = "" if "/" in selector else f"; an address is Kind/name, so try '*/{selector}'"
+            bare = "/" not in selector and not selector.startswith("*")
+            hint = f"; an address is Kind/name, so try '*/{selector}'" if bare else ""
             if selector.endswith((".yaml", ".yml", ".json")):
                 hint = "; put -f before each path"
             raise UsageError(f"nothing matches {selector!r}{hint}")
@@ -96,7 +97,10 @@ def require_matches(entries: Sequence[Entry], selectors: Sequence[str]) -> None:
 
 def _orphan(row: Row, scope: Scope) -> Entry:
     if scope.abandoned:
-        reason, cause = REPLACED, f"backend {scope.backend} is another place now"
+        reason, cause = (
+            REPLACED,
+            f"its place was {scope.locator}, and another has been accepted since",
+        )
     else:
         reason, cause = UNDECLARED, f"no Backend leads to {scope.locator} any more"
     return Entry(

@@ -215,6 +215,14 @@ def test_a_shared_record_goes_by_its_address_and_not_by_its_parts(workspace, zon
     assert workspace.run("forget", "*", "--yes", expect=0).stdout == "forgot DnsRecord/keys\n"
 
 
+def test_forgetting_orphans_too_early_says_what_comes_first(applied):
+    space, before = applied
+    refused = space.run("forget", "--orphans", "*", "--yes", expect=2)
+    assert "no row is an orphan" in refused.stderr and "reconciler apply" in refused.stderr
+    assert space.run("explain", "*x", expect=2).stderr == "error: nothing matches '*x'\n"
+    assert space.run("state", "export", expect=0).stdout == before
+
+
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory, etcd):
 
