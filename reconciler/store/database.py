@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite and Postgres alike. Every failure is a `StoreError`."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -30,7 +31,8 @@ class Database:
         self.clock = clock or Clock()
         parsed = _parse(url)
         self.postgres = parsed.get_backend_name() == "postgresql"
-        self.file = None if self.postgres else Path(parsed.database or "").expanduser().absolute()
+        path = os.path.expanduser(parsed.database or "")  # noqa: PTH111 - leaves an unknown ~user
+        self.file = None if self.postgres else Path(path).absolute()
         if self.file:
             self.name = str(self.file)
             options: dict[str, Any] = {"timeout": 30, "isolation_level": None}
@@ -40,14 +42,17 @@ class Database:
                 "postgresql", None, None, parsed.host, parsed.port, parsed.database
             ).render_as_string()
             options = {k: v for k, v in _POSTGRES_OPTIONS.items() if k not in parsed.query}
-        self._engine = create_engine(
-            parsed,
-            connect_args=options,
-            pool_pre_ping=self.postgres,
-            pool_size=3,
-            pool_timeout=5,
-            hide_parameters=True,
-        )
+        try:
+            self._engine = create_engine(
+                parsed,
+                connect_args=options,
+                pool_pre_ping=self.postgres,
+                pool_size=3,
+                pool_timeout=5,
+                hide_parameters=True,
+            )
+        except ArgumentError as error:
+            raise UsageError(f"--database has a faulty parameter: {error}") from None
         event.listen(self._engine, "connect", self._configure)
         self.locked_since: float | None = None
         """While this process has SQLite's one write lock, which also keeps renewals waiting."""

@@ -1,5 +1,6 @@
 """What happened, bounded by age and by count."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
@@ -46,7 +47,7 @@ def recent_events(
     """Oldest first."""
     with database.reading() as connection:
         events = newest_first(connection, owner)
-        return list(islice(filter(wanted, events), limit))[::-1]
+        return list(islice(filter(wanted, events), min(limit, sys.maxsize)))[::-1]
 
 
 def trim(database: Database, owner: str) -> None:

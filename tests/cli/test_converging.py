@@ -228,6 +228,7 @@ def test_the_database_is_named_without_its_password(workspace, zone):
         ("apply", "-f", "manifests", "--owner", "Not_Valid"),
         ("apply", "-f", "manifests", "--timeout", "soon"),
         ("apply", "-f", "manifests", "--database", "mysql://127.0.0.1/x"),
+        ("apply", "-f", "manifests", "--database", "postgresql://me@127.0.0.1/x?port=x"),
         ("run", "-f", "manifests", "--interval", "0"),
     ],
 )
@@ -250,6 +251,14 @@ def test_output_that_cannot_be_encoded_or_written_is_no_traceback(workspace, zon
     assert "snow \\u2603" in workspace.run("plan", "-f", "manifests", expect=3).stdout
     workspace.program = ["sh", "-c", '"$0" "$@" >/dev/full', *workspace.program]
     assert "No space left" in workspace.run("schema").stderr
+
+
+def test_an_unknown_home_or_a_huge_limit_is_no_traceback(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"))
+    missing = workspace.run("status", "--database", "sqlite:///~no-such-user/x", expect=1)
+    assert "there is no database" in missing.stderr
+    workspace.apply(expect=0)
+    assert "created" in workspace.run("history", "--limit", 10**30, expect=0).stdout
 
 
 def test_help_loads_no_database_or_provider_library():
