@@ -43,7 +43,10 @@ def plan(
 
         with closing(Database(database)) as opened:
             stored = opened if schema.exists(opened) else None
-            owner = owner or (owners.owner_for_planning(stored) if stored else new_owner())
+            if stored and not owner:
+                owner = owners.owner_for_planning(stored)
+                _note_other_owners(stored, owner)
+            owner = owner or new_owner()
             policy = Policy(owner, 0, None, allow_mass_delete, take_over, selectors or ())
             report = _preview(Job(revision, policy), stored)
         require_matches(report.entries, policy.selectors)
@@ -70,7 +73,9 @@ def apply(
         from reconciler.store.database import Database
 
         with closing(Database(database)) as opened:
-            owner = _prepare(opened, owner)
+            named, owner = owner, _prepare(opened, owner)
+            if not named:
+                _note_other_owners(opened, owner)
             policy = Policy(owner, 0, None, allow_mass_delete, take_over, selectors or ())
             job = Job(revision, policy, timeout=timeout)
             report = _apply(job if yes else _with_consent(job, opened), opened)
@@ -93,7 +98,6 @@ def destroy(
         from reconciler.planning.undeclared import IN_DOUBT
         from reconciler.planning.verdict import Policy
         from reconciler.store.database import Database
-        from reconciler.store.owners import absent_owner
 
         with closing(Database(database)) as opened:
             policy = Policy(_prepare(opened, owner), allow_mass_delete=True)
@@ -106,8 +110,8 @@ def destroy(
                     _finish(report, output, 1, preview=True)
                 job = replace(job, policy=replace(policy, consent=_destructions(report)))
             report = _apply(job, opened)
-            if not report.entries and (complaint := absent_owner(opened, policy.owner)):
-                terminal.note(f"note: {complaint}")
+            if not report.entries:
+                _note_other_owners(opened, policy.owner)
         in_doubt = any(entry.reason == IN_DOUBT for entry in report.entries)
         _finish(report, output, report.exit_code(preview=False) or int(in_doubt), preview=False)
 
@@ -117,6 +121,13 @@ def _prepare(database: "Database", owner: str | None) -> str:
 
     schema.migrate(database)
     return owner or owners.owner_for_writing(database, new_owner())
+
+
+def _note_other_owners(database: "Database", owner: str) -> None:
+    from reconciler.store.owners import absent_owner
+
+    if complaint := absent_owner(database, owner):
+        terminal.note(f"note: {complaint}")
 
 
 def _with_consent(job: "Job", database: "Database") -> "Job":

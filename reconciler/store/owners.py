@@ -11,6 +11,7 @@ from reconciler.store import tables
 from reconciler.store.database import Database
 
 _DEFAULT = "default_owner"
+_NAMED = 20
 _HAS_ROWS = tables.objects.c.owner == tables.scopes.c.owner
 
 
@@ -43,7 +44,7 @@ def owner_for_reading(database: Database, named: str | None) -> str:
             return owner
         known = all_owners(connection)
     if len(known) > 1:
-        raise UsageError(f"this database has several owners; pass --owner: {', '.join(known)}")
+        raise UsageError(f"this database has several owners; pass --owner: {_some(known)}")
     return known[0] if known else new_owner()
 
 
@@ -55,7 +56,7 @@ def absent_owner(database: Database, owner: str) -> str | None:
         entry = connection.scalar(select(tables.entries.c.id).filter_by(owner=owner).limit(1))
     if entry or not others or owner in others:
         return None
-    return f"owner {owner} has nothing in {database.name}; see --owner {', '.join(others[:20])}"
+    return f"owner {owner} has nothing in {database.name}; see --owner {_some(others)}"
 
 
 def all_owners(connection: Connection) -> list[str]:
@@ -73,6 +74,11 @@ def lock_owner(connection: Connection, owner: str) -> Row[Any]:
         return row
     _insert_missing(connection, tables.owners, owner=owner)
     return connection.execute(query).one()
+
+
+def _some(owners: list[str]) -> str:
+    more = f" and {len(owners) - _NAMED} more" if len(owners) > _NAMED else ""
+    return ", ".join(owners[:_NAMED]) + more
 
 
 def _insert_missing(connection: Connection, table: Table, **values: object) -> None:

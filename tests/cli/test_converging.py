@@ -261,6 +261,14 @@ def test_an_unknown_home_or_a_huge_limit_is_no_traceback(workspace, zone):
     assert "created" in workspace.run("history", "--limit", 10**30, expect=0).stdout
 
 
+def test_a_forgotten_owner_is_pointed_out(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"))
+    workspace.apply("--owner", "me", expect=0)
+    assert workspace.plan("--owner", "other", expect=1).stderr == ""
+    assert "see --owner me" in workspace.plan(expect=1).stderr
+    assert "see --owner me" in workspace.apply(expect=1).stderr
+
+
 def test_help_loads_no_database_or_provider_library():
     probe = (
         "import sys; from reconciler.cli import app\n"
