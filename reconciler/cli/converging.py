@@ -105,6 +105,9 @@ def destroy(
             if not yes:
                 report = _preview(job, opened)
                 acts = any(entry.action is not Action.NONE for entry in report.entries)
+                unseen = any(entry.status is Status.UNKNOWN for entry in report.entries)
+                if unseen and not acts:
+                    _finish(report, output, report.exit_code(preview=False), preview=True)
                 if acts and not (terminal.can_ask() and _confirmed(report, "Destroy these?")):
                     terminal.note("Nothing was destroyed. Pass --yes to go ahead.")
                     _finish(report, output, 1, preview=True)

@@ -269,6 +269,15 @@ def test_a_forgotten_owner_is_pointed_out(workspace, zone):
     assert "see --owner me" in workspace.apply(expect=1).stderr
 
 
+def test_an_unconfirmed_destroy_changes_no_state_while_the_backend_is_down(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"))
+    workspace.apply(expect=0)
+    before = workspace.run("state", "export", expect=0).stdout
+    workspace.write(zone.backend(endpoints=[f"http://127.0.0.1:{free_port()}"]), zone.record("web"))
+    workspace.run("destroy", "-f", "manifests", expect=4)
+    assert workspace.run("state", "export", expect=0).stdout == before
+
+
 def test_help_loads_no_database_or_provider_library():
     probe = (
         "import sys; from reconciler.cli import app\n"
