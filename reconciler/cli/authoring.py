@@ -68,7 +68,7 @@ def discover(
 
 
 @commands.command()
-def schema() -> None:
+def schema(output: options.UnusedOutput = Format.JSON) -> None:
     """Print the JSON Schema of manifests, for editors."""
     from reconciler.manifests.schema import json_schema
 

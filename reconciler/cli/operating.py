@@ -43,7 +43,7 @@ def approve(
             raise ReconcilerError(f"{changed} of these changed meanwhile, and were not approved")
     approved = sorted({whole_of(entry.address) for entry in released})
     text = f"Approved: {len(approved)}. The daemon, or the next apply or destroy, goes ahead."
-    _done(output, text, approved=approved)
+    terminal.conclude(output, text, approved=approved)
 
 
 @commands.command()
@@ -70,7 +70,9 @@ def forget(
         if not yes:
             raise UsageError(f"pass --yes to forget {', '.join(addresses)}")
         operations.forget(state, edits, entries, time.time())
-    _done(output, "\n".join(f"forgot {address}" for address in addresses), forgotten=addresses)
+    terminal.conclude(
+        output, "\n".join(f"forgot {address}" for address in addresses), forgotten=addresses
+    )
 
 
 @commands.command()
@@ -92,7 +94,7 @@ def pause(
         until = timestamp(
             operations.pause(state, edits, selectors or (), seconds, time.time()).until
         )
-    _done(output, f"Paused until {until}.", until=until)
+    terminal.conclude(output, f"Paused until {until}.", until=until)
 
 
 @commands.command()
@@ -111,7 +113,7 @@ def resume(
         store.editing() as (state, edits),
     ):
         resumed = operations.resume(state, edits, selectors or (), time.time())
-    _done(output, "Resumed." if resumed else "Nothing was paused.", resumed=resumed)
+    terminal.conclude(output, "Resumed." if resumed else "Nothing was paused.", resumed=resumed)
 
 
 @backend_commands.command()
@@ -131,11 +133,4 @@ def accept(
     ):
         recorded = operations.accept(state, edits, name, time.time())
     what = "its new identity" if recorded else "whatever identity the next pass finds"
-    _done(output, f"Backend {name}: accepted {what}.", accepted=name)
-
-
-def _done(output: Format, text: str, **fields: object) -> None:
-    if output is Format.JSON:
-        terminal.print_json(fields)
-    else:
-        terminal.say(text)
+    terminal.conclude(output, f"Backend {name}: accepted {what}.", accepted=name)

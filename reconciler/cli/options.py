@@ -96,6 +96,7 @@ _SELECTOR_HELP = "Addresses or globs, such as 'DnsRecord/web-*'."
 Selectors = Annotated[list[str] | None, typer.Argument(metavar="SEL", help=_SELECTOR_HELP)]
 RequiredSelectors = Annotated[list[str], typer.Argument(metavar="SEL", help=_SELECTOR_HELP)]
 
-# For commands that need no state, so that a script can pass the same options to all.
+# For commands that have no use for them, so that a script can pass the same options to all.
 UnusedDatabase = Annotated[str, typer.Option("--database", hidden=True)]
 UnusedOwner = Annotated[str, typer.Option("--owner", hidden=True)]
+UnusedOutput = Annotated[Format, typer.Option("-o", "--output", hidden=True)]

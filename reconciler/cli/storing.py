@@ -9,7 +9,7 @@ import typer
 
 from reconciler.cli import options, terminal
 from reconciler.cli.opening import existing_database
-from reconciler.cli.options import DEFAULT_DATABASE
+from reconciler.cli.options import DEFAULT_DATABASE, Format
 from reconciler.model.errors import UsageError
 
 commands = typer.Typer()
@@ -19,19 +19,26 @@ commands.add_typer(state_commands, name="state")
 
 @commands.command()
 def migrate(
-    database: options.DatabaseUrl = DEFAULT_DATABASE, owner: options.UnusedOwner = ""
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.UnusedOwner = "",
+    output: options.Output = Format.TEXT,
 ) -> None:
     """Create the database, or bring it up to this release."""
     from reconciler.store import schema
     from reconciler.store.database import Database
 
-    with terminal.reporting_errors(), closing(Database(database)) as opened:
-        did = "was migrated" if schema.migrate(opened) else "is up to date"
-        terminal.say(f"Database {opened.name} {did}.")
+    with terminal.reporting_errors(output), closing(Database(database)) as opened:
+        migrated = schema.migrate(opened)
+    text = f"Database {opened.name} {'was migrated' if migrated else 'is up to date'}."
+    terminal.conclude(output, text, migrated=migrated)
 
 
 @state_commands.command()
-def export(database: options.DatabaseUrl = DEFAULT_DATABASE, owner: options.Owner = None) -> None:
+def export(
+    database: options.DatabaseUrl = DEFAULT_DATABASE,
+    owner: options.Owner = None,
+    output: options.UnusedOutput = Format.JSON,
+) -> None:
     """Print the state as JSON: of one owner, or of all."""
     from reconciler.store.transfer import export_state
 
@@ -44,12 +51,13 @@ def import_(
     file: Annotated[Path, typer.Argument(readable=False, help="An export, or - for stdin.")],
     database: options.DatabaseUrl = DEFAULT_DATABASE,
     owner: options.Owner = None,
+    output: options.Output = Format.TEXT,
 ) -> None:
     """Add an export to the database, whole or not at all."""
     from reconciler.store import schema, transfer
     from reconciler.store.database import Database
 
-    with terminal.reporting_errors(), closing(Database(database)) as opened:
+    with terminal.reporting_errors(output), closing(Database(database)) as opened:
         try:
             with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
                 data = stream.read(transfer.MAX_EXPORT_BYTES + 1)
@@ -58,5 +66,6 @@ def import_(
         export = transfer.parse_export(data, str(file), owner)
         schema.migrate(opened)
         added = transfer.import_state(opened, export, str(file))
-    names = ", ".join(each.owner for each in export.owners) or "none"
-    terminal.say(f"Imported. New rows: {added}. Owners: {names}.")
+    owners = [each.owner for each in export.owners]
+    text = f"Imported. New rows: {added}. Owners: {', '.join(owners) or 'none'}."
+    terminal.conclude(output, text, added=added, owners=owners)

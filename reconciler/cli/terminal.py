@@ -44,6 +44,13 @@ def print_json(value: object) -> None:
     typer.echo(json.dumps(value, indent=2 if os.isatty(1) else None))
 
 
+def conclude(output: Format, text: str, **fields: object) -> None:
+    if output is Format.JSON:
+        print_json(fields)
+    else:
+        say(text)
+
+
 def width() -> int | None:
     """None for a file or a pipe, which takes lines of any length."""
     return shutil.get_terminal_size().columns if os.isatty(1) else None

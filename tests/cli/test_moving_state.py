@@ -31,6 +31,16 @@ def test_state_moves_from_sqlite_to_postgres_and_back(tmp_path, zone, postgres_u
     assert zone.hosts().keys() == {"db"}
 
 
+def test_commands_on_the_whole_database_speak_json_too(workspace):
+    def json_of(*arguments, stdin=""):
+        return workspace.run(*arguments, "-o", "json", stdin=stdin, expect=0).json
+
+    assert [json_of("migrate"), json_of("migrate")] == [{"migrated": True}, {"migrated": False}]
+    export = json.dumps(json_of("state", "export"))
+    assert json_of("state", "import", "-", stdin=export) == {"added": 0, "owners": []}
+    assert "$schema" in json_of("schema")
+
+
 def test_a_bad_export_does_not_even_create_a_database(workspace):
     newer = json.dumps({"format": "reconciler-state", "version": 2})
     for text, cause in ((newer, "from a newer release"), (newer[:-3], "not a complete export")):
