@@ -19,7 +19,7 @@ def validate(
     database: options.UnusedDatabase = "",
     owner: options.UnusedOwner = "",
 ) -> None:
-    """Check manifests. Needs no backend, database or secret."""
+    """Check manifests, with no backend, database or secret."""
     with terminal.reporting_errors(output):
         revision = load_manifests(manifests)
     for name in sorted(revision.blank):

@@ -65,7 +65,7 @@ def apply(
     timeout: Timeout = "5m",  # type: ignore[assignment]
     output: options.Output = Format.TEXT,
 ) -> None:
-    """Converge once. Asks before it deletes or replaces."""
+    """Converge once, asking before a delete or a replace."""
     with terminal.reporting_errors(output):
         revision = load_manifests(manifests)
         from reconciler.engine.oneshot import Job
@@ -91,7 +91,10 @@ def destroy(
     timeout: Timeout = "5m",  # type: ignore[assignment]
     output: options.Output = Format.TEXT,
 ) -> None:
-    """Delete what this owner created in the manifests' backends; release what it adopted."""
+    """Delete what this owner created, and release what it adopted.
+
+    Only the backends that the manifests declare are touched.
+    """
     with terminal.reporting_errors(output):
         revision = load_manifests(manifests)
         from reconciler.engine.oneshot import Job

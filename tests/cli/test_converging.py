@@ -278,6 +278,13 @@ def test_an_unconfirmed_destroy_changes_no_state_while_the_backend_is_down(works
     assert workspace.run("state", "export", expect=0).stdout == before
 
 
+def test_help_and_usage_errors_are_plain_text(workspace):
+    lines = workspace.run("apply", "--help", expect=0).stdout.splitlines()
+    assert ["-y,", "--yes", "Do", "not", "ask."] in [line.split() for line in lines]
+    refused = workspace.run("status", "--owner", "Not_Valid", expect=2).stderr
+    assert refused.endswith("an owner is 1 to 32 of a-z, 0-9 and -\n")
+
+
 def test_help_loads_no_database_or_provider_library():
     probe = (
         "import sys; from reconciler.cli import app\n"
