@@ -6,15 +6,15 @@
 #
 # RECONCILER_DATABASE names the Postgres, and ETCD_URL the etcd behind CoreDNS.
 set -eu
-action=$1 number=$2 address=${3:-0.0.0.0}
+number=${2:-} address=${3:-0.0.0.0}
 
 manifests() {
     sed -e "s/PULL_REQUEST/$number/g" -e "s/ADDRESS/$address/g" "$(dirname "$0")/preview.yaml.in"
 }
 
 # The owner scopes the rows, the lease and the marks, so jobs never touch or wait for one another.
-case $action in
-up) manifests | reconciler apply -f - --owner "pr-$number" --yes ;;
-down) manifests | reconciler destroy -f - --owner "pr-$number" --yes ;;
+case ${1:-}/$# in
+up/3) manifests | reconciler apply -f - --owner "pr-$number" --yes ;;
+down/2) manifests | reconciler destroy -f - --owner "pr-$number" --yes ;;
 *) echo "usage: $0 up NUMBER ADDRESS | down NUMBER" >&2 && exit 2 ;;
 esac

@@ -36,3 +36,9 @@ def test_owners_share_a_zone_and_a_database_and_never_meet(workspace, etcd, post
         at_once("down 1", "down 2", "up 4 10.0.0.4")
     assert environments() == {"pr-3", "api-pr-3", "pr-4", "api-pr-4"}
     assert etcd.items("/skydns/test/preview/pr-3/") == untouched
+
+
+def test_an_environment_with_no_address_is_refused():
+    for job in ("up 1", "down", ""):
+        result = subprocess.run([SCRIPT, *job.split()], capture_output=True, text=True)
+        assert (result.returncode, result.stderr.split()[0]) == (2, "usage:")
