@@ -14,6 +14,7 @@ from reconciler.model.errors import ManifestError, Problem
 from reconciler.model.frozen import frozen
 
 MAX_FILE_BYTES = 64 * 2**20
+_FENCE = "this line is a Markdown code fence; remove it"
 _NEWLINE = "\n"
 _BLANK = re.compile(r"\s*")
 _DOCUMENT_START = re.compile(r"^---(?!\S)", re.MULTILINE)
@@ -118,6 +119,8 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> tuple[int, str]:
     if "nesting depth" in str(error.problem):
         # libyaml scans ahead, so it can meet its own, higher limit before we meet ours.
         return line + 1, TOO_DEEP
+    if source.startswith("```"):
+        return line + 1, _FENCE
     if re.match(r"[ -]*\t", source):
         return line + 1, "a tab is used for indentation; YAML allows only spaces"
     message = f"invalid YAML: {error.problem}"
@@ -153,7 +156,12 @@ def _read_json(text: str, file: str) -> Iterator[Document]:
                 yield Document(file, line, tree, text[first:last])
             start = _skip_blank(text, end)
     except json.JSONDecodeError as error:
-        raise ManifestError([Problem(file, error.lineno, f"invalid JSON: {error.msg}")]) from None
+        cause = f"invalid JSON: {error.msg}"
+        if text.startswith(("//", "/*", "#"), error.pos):
+            cause = "JSON allows no comments; remove this one, or use YAML"
+        elif text.startswith("```", error.pos):
+            cause = _FENCE
+        raise ManifestError([Problem(file, error.lineno, cause)]) from None
     except UnicodeError:
         raise ManifestError([Problem(file, line, "a \\u escape names no character")]) from None
     except RecursionError:
