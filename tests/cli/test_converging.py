@@ -285,6 +285,21 @@ def test_help_and_usage_errors_are_plain_text(workspace):
     assert refused.endswith("an owner is 1 to 32 of a-z, 0-9 and -\n")
 
 
+def test_records_stay_in_place_when_a_zone_is_added_around_them(workspace, zone):
+    records = zone.record("web"), zone.record("api.web", lifecycle={"protect": True})
+    workspace.write(zone.backend(), *records, zone.record("old"))
+    workspace.apply(expect=0)
+    before = zone.etcd.items(f"{zone.path}web")
+    workspace.write(zone.backend(zones=[zone.name, f"web.{zone.name}"]), *records)
+    actions = {"DnsRecord/web": "none", "DnsRecord/api.web": "none", "DnsRecord/old": "delete"}
+    assert workspace.plan(expect=3).actions == actions
+    assert workspace.apply("--yes", expect=0).actions == actions
+    assert zone.stored() == before
+
+    workspace.write(zone.backend(zones=[zone.name, f"web.{zone.name}"]))
+    assert workspace.apply("--yes", expect=1).statuses["DnsRecord/api.web"] == "Held"
+
+
 def test_help_loads_no_database_or_provider_library():
     probe = (
         "import sys; from reconciler.cli import app\n"

@@ -4,7 +4,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from reconciler.providers import Assessment, Context, Invalid, Key, Outcome, Put, Update
+from reconciler.providers import (
+    Absent,
+    Assessment,
+    Context,
+    Invalid,
+    Key,
+    Observation,
+    Outcome,
+    Present,
+    Probe,
+    Put,
+    Update,
+)
 from reconciler.providers.dns.coredns import limits
 from reconciler.providers.dns.coredns.config import CoreDnsConfig
 from reconciler.providers.dns.coredns.etcd import MAX_GUARDS, Etcd
@@ -14,7 +26,7 @@ from reconciler.providers.dns.coredns.reader import Reader
 from reconciler.providers.dns.coredns.writer import Writer
 from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.provider import DnsProvider
-from reconciler.providers.dns.records import Listing, LiveSet, RecordSet
+from reconciler.providers.dns.records import Listing, LiveSet, RecordSet, split_key
 
 # Past this many events at once, listing the zone is cheaper than decoding them.
 _FLOOD = 1000
@@ -57,6 +69,23 @@ class CoreDns(DnsProvider):
 
     async def aclose(self) -> None:
         await self._gateway.aclose()
+
+    async def observe(
+        self, scope: str, probes: Mapping[Key, Probe[RecordSet]], *, whole: bool
+    ) -> Mapping[Key, Observation[LiveSet]]:
+        found = await super().observe(scope, probes, whole=whole)
+        if not any(zone.endswith(f".{scope}") for zone in self._keyspaces):
+            return found
+        # A zone that was added inside this one has the very same keys, and finds its records by
+        # their marks. Pruning them here would delete what is still declared there.
+        ceded = (
+            key
+            for key, probe in probes.items()
+            if probe.target is None
+            and isinstance(found.get(key), Present)
+            and not self._in_zone(scope, split_key(key)[0])
+        )
+        return {**found, **dict.fromkeys(ceded, Absent())}
 
     async def read(self, zone: str, names: Collection[str] | None) -> Listing:
         return await self._readers[zone].read(names)
