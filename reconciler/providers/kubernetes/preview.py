@@ -1,6 +1,7 @@
 """Asks the server what an apply would do, since it alone knows defaults, units and webhooks."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.providers import (
@@ -86,12 +87,28 @@ class Preview:
         try:
             return await self._applier.insisting(resource, seen, attempt, dry=True)
         except ApiError as error:
+            fields = immutable_fields(error)
+            if not fields and error.code == 422:
+                return await self._invalid(resource, put, error)
             # A UID that differs is refused as immutable too, but means another object.
-            if "metadata.uid" in (fields := immutable_fields(error)) or not fields:
+            if "metadata.uid" in fields or not fields:
                 raise
         await self._applier.try_creating(resource, put)
         cause = f"{', '.join(fields)} cannot be changed in place"
         return Replace(diffs.estimated(seen, body_of(put, seen)), cause)
+
+    async def _invalid(self, resource: Resource, put: ObjectPut, error: ApiError) -> Assessment:
+        """The server judges the merged object, so it may name a field that no manifest has."""
+        verdict = self._refused(put, error)
+        if isinstance(verdict, Invalid):
+            with suppress(BackendError):
+                await self._applier.try_creating(resource, put)
+                advice = (
+                    "the manifest alone is valid, but clashes with the live object, which keeps "
+                    "defaults and other people's fields; change those with `kubectl edit`"
+                )
+                return Invalid(verdict.reason, f"{verdict.message}; {advice}")
+        return verdict
 
     async def _moved(self, put: ObjectPut) -> Assessment:
         body = put.target.body.body

@@ -200,6 +200,16 @@ def test_an_update_that_is_merely_invalid_is_never_a_replace(session, cluster, n
     assert "valueFrom" in verdict.message
 
 
+def test_a_clash_with_the_live_object_is_told_from_a_bad_manifest(session):
+    session.apply(deployment("app"))
+    clash = session.preview(deployment("app", strategy={"type": "Recreate"})).message
+    assert clash.startswith("spec.strategy.rollingUpdate: Forbidden")
+    assert clash.endswith("change those with `kubectl edit`")
+    assert session.preview(deployment("app", replicas=-1)).message == (
+        "spec.replicas: Invalid value: -1: must be greater than or equal to 0"
+    )
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [
