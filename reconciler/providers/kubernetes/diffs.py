@@ -45,6 +45,8 @@ def _content(body: Object) -> Object:
 
 
 def _narrowed(live: Any, declared: Any, owned: dict[str, Any]) -> Any:
+    if declared is None and any(name.startswith("f:") for name in owned):
+        declared = {}
     if isinstance(live, dict) and isinstance(declared, dict):
         return {
             name: _narrowed(value, declared.get(name), owned.get(f"f:{name}", {}))

@@ -189,6 +189,13 @@ def test_an_immutable_field_gives_a_replace(session, old, new, field):
     assert field in [difference.path for difference in verdict.diff]
 
 
+def test_the_diff_of_a_replace_leaves_out_other_peoples_notes(session, cluster, harness):
+    session.apply(config_map("app", a="1") | {"immutable": True})
+    cluster.patch(f"{harness.path}/app", {"metadata": {"annotations": {"revision": "1"}}})
+    verdict = session.preview(config_map("app", a="2") | {"immutable": True})
+    assert verdict.diff == (Difference("data/a", "1", "2"),)
+
+
 def test_an_update_that_is_merely_invalid_is_never_a_replace(session, cluster, namespace):
     session.apply(deployment("app"))
     by_hand = {"name": "main", "env": [{"name": "MODE", "value": "debug"}]}
