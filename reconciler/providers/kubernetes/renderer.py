@@ -11,7 +11,7 @@ import anyio
 from anyio import to_thread
 
 from reconciler.model import pointer
-from reconciler.model.errors import ManifestError
+from reconciler.model.errors import ManifestError, Problem
 from reconciler.model.frozen import frozen
 from reconciler.providers import Address, Context, SpecError, Status, Unplaced
 from reconciler.providers.kubernetes import trees
@@ -24,6 +24,7 @@ from reconciler.providers.kubernetes.refusals import discreet
 from reconciler.providers.kubernetes.specs import BundleSpec, Helm
 
 _SECONDS = 120
+_SOURCE = "# Source: "
 _INSTALL_HELM = "install Helm 3 or later and put it on the PATH"
 
 
@@ -93,7 +94,19 @@ def _read_files(files: list[Path]) -> list[Desired]:
 
 
 async def _objects(printed: bytes, source: str) -> list[Object]:
-    return await to_thread.run_sync(objects_in, printed, source)
+    try:
+        return await to_thread.run_sync(objects_in, printed, source)
+    except ManifestError as error:
+        raise ManifestError([_traced(each, printed) for each in error.problems]) from None
+
+
+def _traced(problem: Problem, printed: bytes) -> Problem:
+    """Nobody sees the output whose lines are counted, but Helm notes each part's template in it."""
+    above = printed.decode(errors="replace").split("\n")[: problem.line]
+    for line in reversed(above):
+        if line.startswith(_SOURCE):
+            return Problem(line.removeprefix(_SOURCE), 0, f"as rendered, {problem.message}")
+    return problem
 
 
 async def _kustomize(directory: Path) -> bytes:
