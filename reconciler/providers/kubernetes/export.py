@@ -87,7 +87,7 @@ def exported(live: Object) -> Object:
     kind, body = Kind.of(live), unmarked(live)
     body = {name: value for name, value in body.items() if name != "status"}
     body["metadata"] = _written_metadata(body["metadata"])
-    for place in _ASSIGNED.get(kind, ()):
+    for place in () if lookup(body, "/spec/manualSelector") else _ASSIGNED.get(kind, ()):
         body = trees.replaced(body, split(place), None)
     if kind == Kind("", "Service") and lookup(body, "/spec/clusterIP") != "None":
         body = trees.replaced(body, ("spec", "clusterIP"), None)

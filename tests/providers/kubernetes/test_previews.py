@@ -108,6 +108,17 @@ def test_a_blank_ca_is_left_to_its_injector(session, cluster, unique, blank):
     assert session.preview(body) == Equal()
 
 
+@pytest.mark.parametrize("manual", [False, True])
+def test_a_discovered_job_can_be_created_again(session, manual):
+    body = job("example.test/a:1")
+    if manual:
+        body["spec"] |= {"manualSelector": True, "selector": {"matchLabels": {"job-name": "a"}}}
+        body["spec"]["template"]["metadata"] = {"labels": {"job-name": "a"}}
+    resource = session.apply(body)
+    found = session.provider.describe("", resource.key, session.live(resource)).spec["object"]
+    assert session.preview(found | {"metadata": {"name": "again"}}) == Update()
+
+
 def test_a_preview_names_the_fields_and_changes_nothing(session, cluster, harness):
     session.apply(config_map("app", kept="1", changed="old", dropped="x"))
     before = cluster.get(f"{harness.path}/app")
