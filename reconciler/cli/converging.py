@@ -105,17 +105,18 @@ def destroy(
         with closing(Database(database)) as opened:
             policy = Policy(_prepare(opened, owner), allow_mass_delete=True)
             job = Job(revision, policy, destroy=True, timeout=timeout)
-            if not yes:
+            if yes:
+                report = _apply(job, opened)
+            else:
                 report = _preview(job, opened)
                 acts = any(entry.action is not Action.NONE for entry in report.entries)
-                unseen = any(entry.status is Status.UNKNOWN for entry in report.entries)
-                if unseen and not acts:
-                    _finish(report, output, report.exit_code(preview=False), preview=True)
                 if acts and not (terminal.can_ask() and _confirmed(report, "Destroy these?")):
                     terminal.note("Nothing was destroyed. Pass --yes to go ahead.")
-                    _finish(report, output, 1, preview=True)
-                job = replace(job, policy=replace(policy, consent=_destructions(report)))
-            report = _apply(job, opened)
+                    _finish(report, output, report.exit_code(preview=False) or 1, preview=True)
+                # With nothing to ask about, a person's run still drops the rows of what is gone.
+                if acts or (terminal.can_ask() and not report.entries):
+                    job = replace(job, policy=replace(policy, consent=_destructions(report)))
+                    report = _apply(job, opened)
             if not report.entries:
                 _note_other_owners(opened, policy.owner)
         in_doubt = any(entry.reason == IN_DOUBT for entry in report.entries)

@@ -269,12 +269,14 @@ def test_a_forgotten_owner_is_pointed_out(workspace, zone):
     assert "see --owner me" in workspace.apply(expect=1).stderr
 
 
-def test_an_unconfirmed_destroy_changes_no_state_while_the_backend_is_down(workspace, zone):
+def test_an_unconfirmed_destroy_changes_no_state(workspace, zone):
     workspace.write(zone.backend(), zone.record("web"))
     workspace.apply(expect=0)
     before = workspace.run("state", "export", expect=0).stdout
     workspace.write(zone.backend(endpoints=[f"http://127.0.0.1:{free_port()}"]), zone.record("web"))
     workspace.run("destroy", "-f", "manifests", expect=4)
+    workspace.write(zone.backend(), zone.record("web", lifecycle={"mode": "observe"}))
+    workspace.run("destroy", "-f", "manifests", expect=0)
     assert workspace.run("state", "export", expect=0).stdout == before
 
 
