@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from chaos.author import Author
-from chaos.backends.access import OWNER, Found
+from chaos.backends.access import OTHER_OWNER, OWNER, Found
 from chaos.journal import Finding
 from chaos.lab import Lab
 from chaos.resource import Resource
@@ -18,7 +18,9 @@ def problems(
 ) -> list[Problem]:
     taken = {each.subject for each in foreign}
     due = {each.subject: each for each in author.resources.values() if each.subject not in taken}
-    ours = {each.subject: each for each in found if each not in foreign}
+    # A usurper that leaves BIND leaves its mark, which is not ours to remove.
+    left = {each for each in found if not each.values and each.owner == OTHER_OWNER}
+    ours = {each.subject: each for each in found if each not in foreign and each not in left}
     return [
         *_objects(due, ours, author.resources),
         *_rows(lab, due, ours),
