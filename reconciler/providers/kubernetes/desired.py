@@ -184,7 +184,7 @@ def target_of(
         body=Desired(body, desired.volatile),
         fields=fields,
         needs=keys.needs_of(body, home.plural) if home.plural else (),
-        holds_data=ref.kind in keys.HOLDS_DATA,
+        holds_data=keys.holds_data(ref.kind, body),
         secret_fields=_secret_fields(body) if ref.kind == keys.SECRET else (),
         memo={"apiVersion": body["apiVersion"], "plural": home.plural},
         address=bundle and member_address(bundle, body),

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from reconciler.model.frozen import frozen
+from reconciler.model.pointer import lookup
 from reconciler.providers import Key
 
 Object: TypeAlias = dict[str, Any]
@@ -26,7 +27,8 @@ NAMESPACE = Kind("", "Namespace")
 SECRET = Kind("", "Secret")
 DEFINITION = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 RBAC = "rbac.authorization.k8s.io"
-HOLDS_DATA = frozenset(
+_STATEFUL_SET = Kind("apps", "StatefulSet")
+_HOLDS_DATA = frozenset(
     {NAMESPACE, DEFINITION, Kind("", "PersistentVolume"), Kind("", "PersistentVolumeClaim")}
 )
 # Other groups under k8s.io, such as the Gateway API's, are defined by CRDs.
@@ -72,6 +74,13 @@ def group_of(api_version: str) -> str:
 def likely_namespaced(kind: Kind) -> bool:
     """A guess, for when the cluster cannot be asked."""
     return not _CLUSTER_WIDE.fullmatch(kind.name)
+
+
+def holds_data(kind: Kind, body: Object) -> bool:
+    """A StatefulSet can be told to take its claims along, and does so in a replace too."""
+    if kind == _STATEFUL_SET:
+        return lookup(body, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete"
+    return kind in _HOLDS_DATA
 
 
 def is_built_in(kind: Kind) -> bool:

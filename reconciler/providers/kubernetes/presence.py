@@ -19,7 +19,7 @@ def present(resource: Resource, body: Object, owner: str) -> Present[Object]:
         ids=(uid,) if uid else (),
         manager=manager_of(body),
         terminating=_terminating(body),
-        holds_data=resource.kind in keys.HOLDS_DATA,
+        holds_data=keys.holds_data(resource.kind, body),
         needs=keys.needs_of(body, resource.plural),
         memo={"apiVersion": resource.api_version, "plural": resource.plural},
     )

@@ -171,6 +171,24 @@ def test_an_immutable_field_of_a_claim_is_held(workspace, declare, stored):
     assert "deletionTimestamp" not in stored("persistentvolumeclaims")["disk"]["metadata"]
 
 
+@pytest.mark.parametrize(("claims", "status"), [("Delete", "Held"), ("Retain", "Synced")])
+def test_a_stateful_set_that_would_take_its_claims_along_is_held(
+    workspace, declare, claims, status
+):
+    def database(mode):
+        body = deployment(
+            "db",
+            persistentVolumeClaimRetentionPolicy={"whenDeleted": claims},
+            volumeClaimTemplates=[claim("disk", mode)],
+        )
+        return declared("app", body | {"kind": "StatefulSet"})
+
+    declare(database("ReadWriteOnce"))
+    workspace.apply(expect=0)
+    declare(database("ReadWriteMany"))
+    assert workspace.apply("--yes", expect=int(status == "Held"))[APP]["status"] == status
+
+
 def test_a_secret_is_neither_shown_nor_stored(workspace, declare, stored):
     passwords = ("first-password", "second-password")
     written = b""
