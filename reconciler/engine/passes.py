@@ -178,6 +178,9 @@ class Pass:
         address = entry.address if entry else row.address if row else None
         if address is None:
             return
+        if row and row.address != address:
+            # Once the resource that holds its key is gone, nothing else would lead to this row.
+            site.agenda.unsettled.add(row.address)
         # A single run tries again only what it is worth waiting for.
         timed = verdict.hopeful or self._shared.interval
         site.agenda.wait(address, verdict.wake_at if timed else None, verdict.awaits)

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from reconciler.engine import observing, passes
 from reconciler.engine.lease import Lease
-from reconciler.model.observation import Absent, Unknown
+from reconciler.model.observation import Absent, Present, Unknown
 from reconciler.planning import declared, guards, matching, ownership, undeclared
 from reconciler.planning.verdict import Verdict
 from reconciler.store.owners import lock_owner
@@ -46,7 +46,15 @@ def _a_row_is_proof_of_ownership():
     def mutant(live, row, owner):
         return row is not None or ownership.is_ours(live, row, owner)
 
-    return [patch.object(module, "is_ours", mutant) for module in (declared, undeclared)]
+    def is_assessed(self, pair, live):
+        unmarked = replace(live, mark=None) if isinstance(live, Present) else live
+        return usually_assessed(self, pair, unmarked)
+
+    usually_assessed = observing._Look._is_assessed
+    return [
+        *(patch.object(module, "is_ours", mutant) for module in (declared, undeclared)),
+        patch.object(observing._Look, "_is_assessed", is_assessed),
+    ]
 
 
 def _no_deadline_on_the_lease():

@@ -1,0 +1,42 @@
+"""Histories that are too rare for the quick run to meet."""
+
+import math
+
+import pytest
+
+from reconciler.model.mark import Mark
+from tests.simulation import manifests as m
+from tests.simulation.installation import scratch_installation
+from tests.simulation.machine import Simulation
+
+AT_LEISURE = (math.inf, math.inf)
+
+
+@pytest.fixture
+def simulation():
+    with scratch_installation() as installation:
+        yield type("Simulation", (Simulation,), {"installation": installation})()
+
+
+def declare(simulation, *documents):
+    simulation.author.declare({m.address_of(each): each for each in documents})
+    simulation.it.work()
+
+
+def test_a_row_in_doubt_is_not_lost_behind_a_conflict_under_another_name(simulation):
+    simulation.begin(grace=0, backend="west")
+    simulation.operator.settle()
+    others = list(simulation.it.manifests.values())
+    simulation.add_record(
+        label="b", backend="west", name="y", mishap=("request lost", 0), pace=AT_LEISURE
+    )
+    place = simulation.it.world.routes["west"]
+    place.plant("y/A", {"value": "theirs"}, Mark("them"), "y")
+
+    declare(simulation, *others, m.record("c", name="y", backend="west"))
+    assert simulation.referee.rows_in(place)["y/A"].doubt
+    declare(simulation, *others)
+    simulation.operator.settle()
+
+    assert "y/A" not in simulation.referee.rows_in(place)
+    assert place.things["y/A"].mark == Mark("them")
