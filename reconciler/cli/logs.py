@@ -7,6 +7,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
+from reconciler.cli.terminal import in_colour
 from reconciler.model.secrets import Secrets
 
 
@@ -27,7 +28,9 @@ def start_logging(secrets: Secrets) -> FilteringBoundLogger:
     ]
     renderer: Processor = structlog.processors.JSONRenderer()
     if sys.stderr.isatty():
-        renderer = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
+        renderer = structlog.dev.ConsoleRenderer(
+            colors=in_colour(), exception_formatter=structlog.dev.plain_traceback
+        )
     # By way of `logging`, for which a full disk or a closed pipe is no reason to raise.
     ours = logging.Logger("reconciler")
     ours.addHandler(logging.StreamHandler())

@@ -22,13 +22,13 @@ def styled(text: str, colour: str | None = None, *, bold: bool = False) -> str:
     """Also makes text from manifests and backends harmless to a terminal."""
     if not text.isprintable():
         text = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-    if (colour or bold) and _in_colour():
+    if (colour or bold) and in_colour():
         return typer.style(text, fg=colour, bold=bold or None)
     return text
 
 
 @cache
-def _in_colour() -> bool:
+def in_colour() -> bool:
     return not os.environ.get("NO_COLOR") and (os.isatty(1) or os.isatty(2))
 
 

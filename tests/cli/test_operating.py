@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from testbed.command import Workspace, eventually
+from testbed.server import free_port
 from tests.cli.zone import Zone
 
 NO_TIMER = ("--interval", "1h", "--prune-grace", "0")
@@ -221,6 +222,19 @@ def test_forgetting_orphans_too_early_says_what_comes_first(applied):
     assert "no row is an orphan" in refused.stderr and "reconciler apply" in refused.stderr
     assert space.run("explain", "*x", expect=2).stderr == "error: nothing matches '*x'\n"
     assert space.run("state", "export", expect=0).stdout == before
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_the_log_on_a_terminal_honours_no_color(workspace, no_color, coloured):
+    ours, theirs = pty.openpty()
+    environment = workspace.environment() | {"NO_COLOR": no_color}
+    command = [*workspace.program, "run", "-f", "manifests", "--listen", f"127.0.0.1:{free_port()}"]
+    with subprocess.Popen(command, cwd=workspace.directory, env=environment, stderr=theirs) as run:
+        shown = os.read(ours, 4096)
+        run.terminate()
+    os.close(ours), os.close(theirs)
+    assert b"started" in shown
+    assert (b"\x1b[" in shown) is coloured
 
 
 @pytest.fixture(scope="module")
