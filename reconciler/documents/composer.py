@@ -36,8 +36,9 @@ class Refusal(Exception):
 
 
 class Composer:
-    def __init__(self, text: str, faults: list[tuple[int, str]]) -> None:
+    def __init__(self, text: str, faults: list[tuple[int, str]], last_key_wins: bool) -> None:
         """`faults` collects the line and cause of each that does not stop the reading."""
+        self._last_key_wins = last_key_wins
         self._next: Any = yaml.CBaseLoader(text).get_event
         self._anchors: dict[str, Any] = {}
         # One copy of each key and value. Most recur in every document, and trees are kept.
@@ -99,7 +100,7 @@ class Composer:
                     if not isinstance(source, dict):
                         raise Refusal(event, "<< takes a mapping, or a list of mappings")
                     merged = source | merged
-            elif key in mapping:
+            elif key in mapping and not self._last_key_wins:
                 hint = "; is a --- line missing?" if key == "apiVersion" else ""
                 self._fault(event, f"duplicate key {key!r}{hint}")
             else:

@@ -61,7 +61,7 @@ class PartlyReadError(ManifestError):
         self.documents = documents
 
 
-def read_documents(data: bytes, file: str) -> list[Document]:
+def read_documents(data: bytes, file: str, *, last_key_wins: bool = False) -> list[Document]:
     """The file's documents, without the empty ones. Raises `ManifestError`."""
     if len(data) > MAX_FILE_BYTES:
         limit = f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it"
@@ -72,18 +72,19 @@ def read_documents(data: bytes, file: str) -> list[Document]:
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise ManifestError([Problem(file, line, "not valid UTF-8; save it as UTF-8")]) from None
-    read = _read_json if file.lower().endswith(".json") else _read_yaml
-    return list(read(text, file))
+    if file.lower().endswith(".json"):
+        return list(_read_json(text, file))
+    return _read_yaml(text, file, last_key_wins)
 
 
-def _read_yaml(text: str, file: str) -> list[Document]:
+def _read_yaml(text: str, file: str, last_key_wins: bool = False) -> list[Document]:
     # Files joined with `cat` keep their BOMs.
     text = text.replace("\n\ufeff", "\n")
     documents: list[Document] = []
     faults: list[tuple[int, str]] = []
     for _ in range(_MOST_SYNTAX_ERRORS):
         try:
-            for tree, start, end in Composer(text, faults).documents():
+            for tree, start, end in Composer(text, faults, last_key_wins).documents():
                 if tree is not None:
                     source = " " * start.column + text[start.index : end.index]
                     documents.append(Document(file, start.line + 1, tree, source))

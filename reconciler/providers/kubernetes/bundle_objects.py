@@ -11,9 +11,10 @@ from reconciler.providers.kubernetes.desired import checked
 from reconciler.providers.kubernetes.keys import Object
 
 
-def objects_in(content: bytes, source: str) -> list[Object]:
+def objects_in(content: bytes, source: str, rendered: bool = False) -> list[Object]:
     """Raises `ManifestError`."""
-    documents = read_documents(content, source)
+    # Helm installs charts that repeat a key, and their users cannot edit them.
+    documents = read_documents(content, source, last_key_wins=rendered)
     return [body for each in documents for body in _unlisted(each, typed(each.tree), ())]
 
 

@@ -95,7 +95,7 @@ def _read_files(files: list[Path]) -> list[Desired]:
 
 async def _objects(printed: bytes, source: str) -> list[Object]:
     try:
-        return await to_thread.run_sync(objects_in, printed, source)
+        return await to_thread.run_sync(lambda: objects_in(printed, source, rendered=True))
     except ManifestError as error:
         raise ManifestError([_traced(each, printed) for each in error.problems]) from None
 

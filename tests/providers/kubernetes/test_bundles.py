@@ -182,13 +182,20 @@ def test_a_value_that_differs_in_each_render_keeps_its_live_value(session, tmp_p
         ('{{ required "give a colour" .Values.colour }}', "give a colour"),
         ("{{ if .Values.enabled }}a: b{{ end }}", "renders no object"),
         (SETTINGS.replace(".Release.Name ", "randAlpha 9 | lower "), "give it a fixed name"),
-        (f"{SETTINGS}      modern: again", "shop/templates/only.yaml: as rendered, duplicate key"),
+        ("kind: ConfigMap", "shop/templates/only.yaml: as rendered, "),
     ],
-    ids=["fails", "is empty", "has random names", "repeats a key"],
+    ids=["fails", "is empty", "has random names", "lacks a name"],
 )
 def test_a_chart_that_cannot_be_used_says_why(session, tmp_path, template, words):
     chart = write_chart(tmp_path / "chart", only=template)
     assert words in failure(session.render({"helm": {"chart": chart}}))
+
+
+def test_a_key_that_a_chart_repeats_has_its_last_value_as_with_helm(session, tmp_path):
+    chart = write_chart(tmp_path / "chart", only=f"{SETTINGS}      modern: again")
+    (target,) = session.render({"helm": {"chart": chart}})
+    live = session.converge(Resource("settings", target.key, target, Mark(OWNER)))
+    assert live.body["data"]["modern"] == "again"
 
 
 def test_a_chart_is_fetched_from_its_repository_at_its_version(session, tmp_path):
