@@ -5,11 +5,11 @@ from typing import TypeAlias, TypeVar
 
 from reconciler.model import pointer
 from reconciler.providers import Put
-from reconciler.providers.kubernetes import trees
+from reconciler.providers.kubernetes import keys, trees
 from reconciler.providers.kubernetes.api import Api, ApiError, Resource, is_the
 from reconciler.providers.kubernetes.desired import Desired, as_stored
 from reconciler.providers.kubernetes.field_ownership import owns
-from reconciler.providers.kubernetes.keys import Object, Ref
+from reconciler.providers.kubernetes.keys import Kind, Object, Ref
 from reconciler.providers.kubernetes.marks import FIELD_MANAGER, marked
 from reconciler.providers.kubernetes.presence import version_of
 from reconciler.providers.kubernetes.refusals import discreet
@@ -84,6 +84,8 @@ class Applier:
     async def try_creating(self, resource: Resource, put: ObjectPut) -> None:
         """Raises unless it could be created once the object that has its name is gone."""
         body = marked(body_of(put, None), put.mark)
+        if put.live and Kind.of(body) == keys.SERVICE:
+            body = _without_allocations(body, put.live.body)
         ref = Ref.of(body)
         path = resource.path(ref.namespace)
         try:
@@ -137,3 +139,16 @@ class Applier:
 
 def _with_metadata(body: Object, fields: dict[str, str]) -> Object:
     return body | {"metadata": body["metadata"] | fields}
+
+
+def _without_allocations(service: Object, live: Object) -> Object:
+    """The ports and addresses that the old Service holds are free once it is gone."""
+    spec, held = service.get("spec") or {}, live["spec"]
+    taken = {port.get("nodePort") for port in held.get("ports", ())}
+    singles = ("clusterIP", "clusterIPs", "healthCheckNodePort")
+    kept = {k: v for k, v in spec.items() if k not in singles or v != held.get(k) or v == "None"}
+    kept["ports"] = [
+        {k: v for k, v in port.items() if k != "nodePort" or v not in taken}
+        for port in spec.get("ports") or ()
+    ]
+    return service | {"spec": kept}

@@ -50,7 +50,7 @@ _JOB_LABELS = [
     for name in ("controller-uid", "job-name")
 ]
 _ASSIGNED = {
-    Kind("", "Service"): ["/spec/clusterIPs", "/spec/ipFamilies"],
+    keys.SERVICE: ["/spec/clusterIPs", "/spec/ipFamilies"],
     Kind("", "Pod"): ["/spec/nodeName"],
     keys.NAMESPACE: ["/spec"],
     Kind("batch", "Job"): ["/spec/selector", *_JOB_LABELS],
@@ -89,7 +89,7 @@ def exported(live: Object) -> Object:
     body["metadata"] = _written_metadata(body["metadata"])
     for place in () if lookup(body, "/spec/manualSelector") else _ASSIGNED.get(kind, ()):
         body = trees.replaced(body, split(place), None)
-    if kind == Kind("", "Service") and lookup(body, "/spec/clusterIP") != "None":
+    if kind == keys.SERVICE and lookup(body, "/spec/clusterIP") != "None":
         body = trees.replaced(body, ("spec", "clusterIP"), None)
     if "spec" in body and "." not in kind.group:
         body["spec"] = _without_defaults(body["spec"])

@@ -25,6 +25,7 @@ class Kind(NamedTuple):
 
 NAMESPACE = Kind("", "Namespace")
 SECRET = Kind("", "Secret")
+SERVICE = Kind("", "Service")
 DEFINITION = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 RBAC = "rbac.authorization.k8s.io"
 _STATEFUL_SET = Kind("apps", "StatefulSet")

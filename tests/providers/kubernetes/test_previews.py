@@ -200,6 +200,16 @@ def test_an_immutable_field_gives_a_replace(session, old, new, field):
     assert field in [difference.path for difference in verdict.diff]
 
 
+def test_a_service_can_be_replaced_by_one_with_its_own_port_and_address(session):
+    def service(provider, **spec):
+        spec |= {"type": "LoadBalancer", "loadBalancerClass": f"example.test/{provider}"}
+        return thing("v1", "Service", "web", spec={"ports": [{"port": 80}]} | spec)
+
+    held = session.observe(session.apply(service("old"))).body["spec"]
+    verdict = session.preview(service("new", ports=held["ports"], clusterIP=held["clusterIP"]))
+    assert isinstance(verdict, Replace), verdict
+
+
 def test_the_diff_of_a_replace_leaves_out_other_peoples_notes(session, cluster, harness):
     session.apply(config_map("app", a="1") | {"immutable": True})
     cluster.patch(f"{harness.path}/app", {"metadata": {"annotations": {"revision": "1"}}})
