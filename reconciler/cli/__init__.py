@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from io import TextIOWrapper
+from io import BytesIO, TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -45,6 +45,7 @@ def main() -> None:
     gc.set_threshold(5_000_000)
     # httpx imports its own command line, and with it Rich and Pygments, unless that fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    sys.stdin = sys.stdin or TextIOWrapper(BytesIO())  # It is None when closed.
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

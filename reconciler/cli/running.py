@@ -47,6 +47,7 @@ def run(
     listen: Listen = "127.0.0.1:9440",
     http_token: Token = None,
     take_over: options.TakeOver = None,
+    output: options.UnusedOutput = options.Format.TEXT,
 ) -> None:
     """Keep everything equal to the manifests, until stopped."""
     # Until the daemon takes the signal over, there is nothing to finish.

@@ -57,7 +57,7 @@ def width() -> int | None:
 
 
 def can_ask() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty()
+    return sys.stdin.isatty()
 
 
 def confirm(question: str) -> bool:

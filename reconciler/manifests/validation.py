@@ -23,6 +23,12 @@ _WORDING = {
     "model_type": "should be a mapping",
     "string_type": "should be text; put quotes around a value that holds ': ', {} or []",
 }
+_LENGTHS = {
+    "too_long": "has more than the limit of {max_length} items",
+    "too_short": "is empty",
+    "string_too_short": "is empty",
+    "string_too_long": "is longer than the limit of {max_length} characters",
+}
 
 
 class FieldErrors(Exception):
@@ -80,6 +86,8 @@ def _word(
         message = "unknown field" + suggestion(str(location[-1]), known)
     elif details["input"] is None:
         message = "has no value"
+    elif kind in _LENGTHS:
+        message = _LENGTHS[kind].format_map(details["ctx"])
     elif kind.endswith("_type") and (key := _reference_meant(details["input"])):
         message = f"a reference is written {{{key}: ...}}, with no other key, and only in spec"
     else:

@@ -1,5 +1,6 @@
 """Building blocks for the pydantic models that describe a provider's manifests."""
 
+import os
 from dataclasses import field
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,7 +45,7 @@ class Origin:
 
 
 def _beside_manifest(path: Path, info: ValidationInfo) -> Path:
-    path = path.expanduser()
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 - leaves an unknown ~user
     if isinstance(info.context, Origin):
         path = info.context.directory / path
         info.context.named.add(path)

@@ -8,7 +8,7 @@ import sys
 import pytest
 import yaml
 
-from testbed.command import Workspace
+from testbed.command import Workspace, document
 from testbed.server import free_port
 
 
@@ -259,6 +259,17 @@ def test_an_unknown_home_or_a_huge_limit_is_no_traceback(workspace, zone):
     assert "there is no database" in missing.stderr
     workspace.apply(expect=0)
     assert "created" in workspace.run("history", "--limit", 10**30, expect=0).stdout
+
+
+def test_an_unknown_home_in_a_manifest_is_no_traceback(workspace):
+    spec = {"provider": "kubernetes", "kubeconfig": "~no-such-user/config"}
+    workspace.write(document("Backend", "cluster", spec))
+    assert "Valid" in workspace.run("validate", "-f", "manifests", expect=0).stdout
+
+
+def test_a_closed_stdin_is_an_empty_one(workspace):
+    workspace.program = ["sh", "-c", '"$0" "$@" <&-', *workspace.program]
+    assert "holds no manifest" in workspace.run("validate", "-f", "-", expect=2).stderr
 
 
 def test_a_forgotten_owner_is_pointed_out(workspace, zone):
