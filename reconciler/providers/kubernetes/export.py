@@ -55,6 +55,7 @@ _ASSIGNED = {
     keys.NAMESPACE: ["/spec"],
     Kind("batch", "Job"): ["/spec/selector", *_JOB_LABELS],
 }
+_REFERENCES = frozenset({"fromEnv", "fromFile", "fromOutput"})
 _DEFAULTS = {
     "creationTimestamp": None,
     "dnsPolicy": "ClusterFirst",
@@ -94,6 +95,14 @@ def exported(live: Object) -> Object:
     if "spec" in body and "." not in kind.group:
         body["spec"] = _without_defaults(body["spec"])
     return body
+
+
+def reads_as_reference(tree: Any) -> bool:
+    """Whether a manifest would take a part of this data for a secret or an output to fill in."""
+    if isinstance(tree, dict):
+        alone = len(tree) == 1 and tree.keys() <= _REFERENCES
+        return alone or any(map(reads_as_reference, tree.values()))
+    return isinstance(tree, list) and any(map(reads_as_reference, tree))
 
 
 def _written_metadata(metadata: Object) -> Object:

@@ -33,7 +33,7 @@ from reconciler.providers.kubernetes.completion import Completion
 from reconciler.providers.kubernetes.connections import Connections
 from reconciler.providers.kubernetes.credentials import Credentials
 from reconciler.providers.kubernetes.desired import SECRET_FIELDS, Desired, Home, checked, target_of
-from reconciler.providers.kubernetes.export import exported, made_by_cluster
+from reconciler.providers.kubernetes.export import exported, made_by_cluster, reads_as_reference
 from reconciler.providers.kubernetes.hazards import hazard_of
 from reconciler.providers.kubernetes.inventory import inventory_like, inventory_of
 from reconciler.providers.kubernetes.keys import Kind, Object, Ref
@@ -203,4 +203,11 @@ class Kubernetes(Provider[Any, Object]):
         owned = live.manager or "ownerReferences" in body["metadata"] or made_by_cluster(body)
         if not inside or owned or live.terminating or ref.kind == keys.SECRET:
             return None
-        return Discovered(_OBJECT, key, {"object": exported(body)})
+        written = exported(body)
+        if reads_as_reference(written):
+            self.context.warn(
+                f"{key} is left out: a manifest would read its fromEnv, fromFile or fromOutput "
+                "as a reference; put the object in a KubernetesBundle's `files`"
+            )
+            return None
+        return Discovered(_OBJECT, key, {"object": written})

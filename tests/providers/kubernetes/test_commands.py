@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from reconciler.conformance import LoseReply, Refuse
+from reconciler.manifests import references
 from testbed.command import document, eventually
 from testbed.kubernetes import TENANT_TOKEN, ApiServer
 from tests.providers.kubernetes.objects import (
@@ -325,6 +326,17 @@ def test_what_is_discovered_is_clean_and_is_adopted_as_it_is(
     assert sorted(found, key=lambda body: body["kind"]) == expected
     workspace.write(printed, file="found.yaml")
     assert set(workspace.apply(expect=0).actions.values()) == {"adopt"}
+
+
+def test_data_shaped_like_a_reference_is_not_discovered(workspace, declare, cluster, harness):
+    for key in references.KEYS:
+        cluster.create(harness.path, config_map(key.lower(), **{key: "HOME"}))
+    cluster.create(harness.path, config_map("plain", fromEnv="HOME", other="key"))
+    declare()
+    result = workspace.run("discover", "-f", "manifests", "cluster", "*/ConfigMap/*", expect=0)
+    found = [each["spec"]["object"]["data"] for each in yaml.safe_load_all(result.stdout)]
+    assert found == [{"fromEnv": "HOME", "other": "key"}]
+    assert "/fromfile is left out" in result.stderr
 
 
 def test_the_daemon_repairs_by_watch_and_is_quiet_otherwise(
