@@ -103,6 +103,12 @@ def test_a_guest_boots_from_its_template_and_is_forced_off_only_after_the_timeou
     assert (host.harness.domains("web"), libvirtd.volumes()) == ([], [base])
 
 
+def test_a_guest_has_the_video_card_that_grub_needs_and_no_display_to_connect_to(host):
+    host.make(memory="32Mi")
+    devices = fromstring(domain(host).XMLDesc()).find("devices")
+    assert (devices.find("video/model").get("type"), devices.find("graphics")) == ("vga", None)
+
+
 def test_a_name_is_enough_for_a_running_vm_with_an_address(simulated):
     web = simulated.make()
     ((_, card),) = domain(simulated).interfaceAddresses(0).items()

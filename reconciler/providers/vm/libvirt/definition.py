@@ -21,13 +21,16 @@ def skeleton(capabilities: Element, key: Key, name: str) -> Element:
     system = SubElement(SubElement(domain, "sysinfo", type="smbios"), "system")
     SubElement(system, "entry", name="serial").text = token_hex(8)
     SubElement(SubElement(domain, "os"), "type", arch=arch).text = "hvm"
+    devices = SubElement(domain, "devices")
+    SubElement(devices, "console", type="pty")
     if arch in ("x86_64", "i686"):
         features = SubElement(domain, "features")
         SubElement(features, "acpi")
         SubElement(features, "apic")
+        # Without one, a GRUB that is set to a graphical terminal never starts the kernel.
+        SubElement(SubElement(devices, "video"), "model", type="vga")
     if kind == "kvm":
         SubElement(domain, "cpu", mode="host-passthrough")
-    SubElement(SubElement(domain, "devices"), "console", type="pty")
     return domain
 
 
