@@ -231,6 +231,15 @@ def test_a_delete_takes_only_volumes_that_we_made_and_no_one_else_uses(host, lib
     assert libvirtd.volumes() == [lent, theirs]
 
 
+def test_the_checkpoint_of_a_backup_does_not_stop_a_delete_half_way(host, libvirtd):
+    web = host.make(disks=[{"size": "1Mi"}], **OFF)
+    subprocess.run(["qemu-img", "amend", "-o", "compat=1.1", *own_volumes(libvirtd)], check=True)
+    domain(host).create()
+    domain(host).checkpointCreateXML("<domaincheckpoint/>")
+    host.must_write(web.delete(host.live(web)))
+    assert (host.harness.domains("web"), libvirtd.volumes()) == ([], [])
+
+
 def test_a_create_cut_short_is_on_record_and_is_finished_later(drive, libvirtd):
     with Proxy("127.0.0.1", libvirtd.port) as proxy:
         host = drive(LibvirtHarness(libvirtd, proxy))

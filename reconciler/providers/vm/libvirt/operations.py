@@ -29,6 +29,8 @@ def undefine(domain: Any) -> None:
     )
     if fromstring(domain.XMLDesc()).find("os/nvram") is not None:
         flags |= libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
+    if domain.listAllCheckpoints():
+        flags |= libvirt.VIR_DOMAIN_UNDEFINE_CHECKPOINTS_METADATA
     domain.undefineFlags(flags)
 
 
