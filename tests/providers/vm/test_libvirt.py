@@ -301,6 +301,13 @@ def test_an_edit_keeps_what_others_put_in_the_xml(host):
     assert "ops" in domain(host).metadata(2, "urn:other")
 
 
+def test_a_domain_is_not_stopped_for_memory_that_its_numa_cells_decide(host):
+    cells = fromstring("<numa><cell id='0' cpus='0' memory='32' unit='MiB'/></numa>")
+    web = host.make(**OFF)
+    redefine(host, lambda xml: xml.find("cpu").append(cells)).create()
+    assert host.change(web, memory="64Mi", power="running").reason == "Immutable"
+
+
 def test_a_domain_whose_metadata_was_erased_is_known_by_its_id(host):
     web = host.make(**OFF)
     ids = host.live(web).ids

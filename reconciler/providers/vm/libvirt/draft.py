@@ -82,6 +82,7 @@ class Draft:
                 case ["cpus"] if saved.cpus != change.desired:
                     definition.set_cpus(self._domain, change.desired)
                 case ["memory"] if spec.memory and saved.memory != spec.memory:
+                    self._check_no_cells()
                     definition.set_memory(self._domain, spec.memory)
                 case ["disks", index, _] if int(index) >= len(saved.disks):
                     self._add_disk(int(index), spec.disks[int(index)].size)
@@ -160,6 +161,12 @@ class Draft:
         lookup = self._connection.networkLookupByName
         # A daemon without its network driver has no networks.
         return unless(libvirt.VIR_ERR_NO_SUPPORT, unless, libvirt.VIR_ERR_NO_NETWORK, lookup, name)
+
+    def _check_no_cells(self) -> None:
+        """libvirt would accept another total, and go on using the sum of the cells."""
+        if self._domain.find("cpu/numa/cell") is not None:
+            message = "its memory is the sum of its NUMA cells; change those with `virsh edit`"
+            raise Rejected("Immutable", message)
 
     def _check_name(self) -> None:
         name = self._spec.name
