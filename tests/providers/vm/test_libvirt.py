@@ -231,6 +231,26 @@ def test_a_delete_takes_only_volumes_that_we_made_and_no_one_else_uses(host, lib
     assert libvirtd.volumes() == [lent, theirs]
 
 
+def test_a_volume_that_another_vm_uses_is_neither_attached_again_nor_replaced(host, libvirtd):
+    libvirtd.add_image("new.img")
+    web = host.make(disks=[{"size": "1Mi"}], **OFF)
+    host.harness.plant("other", 1)
+    attach(domain(host, "other"), *own_volumes(libvirtd))
+    redefine(host, lambda xml: xml.find("devices").remove(xml.find("devices/disk")))
+    assert host.verdict(web).reason == "VolumeInUse"
+    assert host.change(web, template="new.img").reason == "VolumeInUse"
+
+
+def test_a_domain_does_not_come_back_on_the_base_of_its_external_snapshot(host, libvirtd):
+    web = host.make(disks=[{"size": "1Mi"}], memory="32Mi")
+    disk_only = 16 | 4  # and with no metadata
+    domain(host).snapshotCreateXML("<domainsnapshot><name>s</name></domainsnapshot>", disk_only)
+    host.harness.delete("web")
+    outcome = host.write(web.put())
+    assert (outcome.reason, host.harness.domains("web")) == ("VolumeInUse", [])
+    assert "-0.s is an overlay" in outcome.message
+
+
 def test_the_checkpoint_of_a_backup_does_not_stop_a_delete_half_way(host, libvirtd):
     web = host.make(disks=[{"size": "1Mi"}], **OFF)
     subprocess.run(["qemu-img", "amend", "-o", "compat=1.1", *own_volumes(libvirtd)], check=True)

@@ -17,6 +17,7 @@ from reconciler.providers.vm.libvirt.connection import unless
 from reconciler.providers.vm.libvirt.domain import BRIDGE, Domain, disks_in, source_of
 from reconciler.providers.vm.libvirt.fields import LibvirtVirtualMachine
 from reconciler.providers.vm.libvirt.notes import Notes, Volume, disk_name, is_own_volume, seed_name
+from reconciler.providers.vm.libvirt.operations import paths_of_others
 from reconciler.providers.vm.libvirt.storage import Storage
 from reconciler.providers.vm.machine import DEFAULT_CPUS, DEFAULT_MEMORY
 from reconciler.providers.vm.spec import Nic
@@ -116,11 +117,21 @@ class Draft:
             number += 1
         # A domain that was undefined by hand leaves its disks, and gets them back.
         survivor = self._storage().survivor(name)
+        if survivor:
+            self._check_free(survivor.path)
         if survivor and index == 0 and survivor.backing:
             self._notes = replace(self._notes, template=survivor.backing)
         path = survivor.path if survivor else self._path(name)
         self._expect(Volume(path, size, backing, backing_format))
         definition.add_disk(self._domain, path)
+
+    def _check_free(self, path: str) -> None:
+        """A guest that wrote to it would corrupt whatever else relies on it."""
+        if path in paths_of_others(self._key, self._connection):
+            raise Rejected("VolumeInUse", f"another VM uses its volume {path}; give that VM a copy")
+        if overlay := self._storage().overlay_on(path):
+            message = f"{overlay} is an overlay on its volume {path}; merge or delete the overlay"
+            raise Rejected("VolumeInUse", message)
 
     def _replace_lost(self, vm: Domain) -> None:
         self._storage().check_reachable(vm.lost)

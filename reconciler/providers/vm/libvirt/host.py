@@ -144,7 +144,9 @@ class Host:
         ours = {path for path in known if is_own_volume(vm.id, path)}
         if ours:
             await self._connection.read(lambda c: self._storage(c).check_reachable(ours))
-            for path in ours & await self._connection.read(partial(operations.paths_of_others, vm)):
+            for path in ours & await self._connection.read(
+                partial(operations.paths_of_others, vm.id)
+            ):
                 self._warn(f"the volume {path} is kept, because another VM uses it")
                 ours.remove(path)
         if vm.power != "stopped":

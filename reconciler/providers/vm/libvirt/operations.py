@@ -5,6 +5,7 @@ from xml.etree.ElementTree import fromstring
 
 import libvirt
 
+from reconciler.providers import Key
 from reconciler.providers.vm.libvirt.connection import unless
 from reconciler.providers.vm.libvirt.domain import Domain, source_of, volume_at
 
@@ -56,11 +57,11 @@ def remove_volume(path: str, connection: Any) -> None:
         volume.delete()
 
 
-def paths_of_others(vm: Domain, connection: Any) -> set[str]:
+def paths_of_others(key: Key, connection: Any) -> set[str]:
     """What other domains have attached, and what that is backed by."""
     paths: set[str] = set()
     for domain in connection.listAllDomains():
-        if domain.UUIDString() == vm.id:
+        if domain.UUIDString() == key:
             continue
         for view in (0, libvirt.VIR_DOMAIN_XML_INACTIVE):
             xml = unless(libvirt.VIR_ERR_NO_DOMAIN, domain.XMLDesc, view) or "<domain/>"

@@ -54,6 +54,15 @@ class Storage:
     def survivor(self, name: str) -> Image | None:
         return next(iter(self._images(name)), None)
 
+    def overlay_on(self, path: str) -> str | None:
+        """A volume that is backed by this one, as an external snapshot is."""
+        for name in self._directories:
+            for volume in self._pools[name].listAllVolumes():
+                xml = unless(_NO_VOLUME, volume.XMLDesc) or "<volume/>"
+                if fromstring(xml).findtext("backingStore/path") == path:
+                    return str(volume.path())
+        return None
+
     def directory(self, wanted: str | None, preferred: str) -> str:
         """Of the pool that is asked for, or else of the most obvious one."""
         names = list(self._directories)
