@@ -28,6 +28,11 @@ def the_one(kind: str, written: str, matches: Mapping[str, Found], where: str) -
     raise Rejected(f"{reason}Ambiguous", f"the {kind} {written!r} could be any of {choices}")
 
 
+def own_template(written: str) -> Rejected:
+    message = f"the template {written!r} would be deleted with the VM that it replaces; copy it"
+    return Rejected("OwnTemplate", message)
+
+
 def check_growth(sizes: Sequence[int | None], index: int, wanted: int) -> None:
     if index < len(sizes) and (size := sizes[index]) and size > wanted:
         raise Rejected(

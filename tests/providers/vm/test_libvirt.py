@@ -192,6 +192,11 @@ def test_a_domain_undefined_by_hand_gets_its_disk_back_and_a_replacement_does_no
     assert image_info(disk)["backing-filename"] == str(new)
 
 
+def test_a_vm_is_not_replaced_from_its_own_disk(host, libvirtd):
+    web = host.make(disks=[{"size": "1Mi"}], **OFF)
+    assert host.change(web, template=own_volumes(libvirtd)[0].name).reason == "OwnTemplate"
+
+
 def test_volumes_that_were_deleted_by_hand_are_made_again_and_the_rest_are_kept(host, libvirtd):
     base = libvirtd.add_image("base.img")
     disks = [{"size": "2Mi"}, {"size": "1Mi"}]

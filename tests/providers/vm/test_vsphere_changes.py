@@ -205,6 +205,7 @@ def test_another_template_is_a_replace_but_only_if_it_exists(site, template):
     assert site.change(web, template="/DC0/vm/golden/debian") == Equal()
     assert isinstance(site.change(web, template="DC0_H0_VM0"), Replace)
     assert site.change(web, template="typo").reason == "TemplateNotFound"
+    assert site.change(web, template="web").reason == "OwnTemplate"
 
 
 def test_a_slow_clone_holds_up_no_other_write_and_a_retry_makes_no_second(

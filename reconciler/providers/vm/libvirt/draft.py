@@ -11,7 +11,7 @@ from xml.etree.ElementTree import Element, tostring
 import libvirt
 
 from reconciler.providers import Difference, Key, Put
-from reconciler.providers.vm.hypervisor import Rejected, check_growth
+from reconciler.providers.vm.hypervisor import Rejected, check_growth, own_template
 from reconciler.providers.vm.libvirt import definition
 from reconciler.providers.vm.libvirt.connection import unless
 from reconciler.providers.vm.libvirt.domain import BRIDGE, Domain, disks_in, source_of
@@ -102,6 +102,8 @@ class Draft:
 
     def _add_boot_disk(self, written: str) -> None:
         base, disks = self._storage().template(written), self._spec.disks
+        if is_own_volume(self._key, base.path):
+            raise own_template(written)
         size = disks[0].size if disks else base.size
         check_growth([base.size], 0, size)
         self._pool = base.pool

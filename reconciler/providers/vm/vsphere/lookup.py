@@ -9,7 +9,7 @@ from pyVmomi import vim
 
 from reconciler.model.frozen import frozen
 from reconciler.providers import Difference, Key, Put
-from reconciler.providers.vm.hypervisor import Rejected
+from reconciler.providers.vm.hypervisor import Rejected, own_template
 from reconciler.providers.vm.machine import DEFAULT_CPUS, DEFAULT_MEMORY, fits
 from reconciler.providers.vm.spec import Nic
 from reconciler.providers.vm.vsphere import machine
@@ -91,6 +91,8 @@ class Lookup:
     async def _clone(self, put: Put[VsphereVirtualMachine], name: str) -> Request:
         spec, layout = put.target.body, (await self._listing()).layout
         record, source = await self._template(name)
+        if put.live and record.ref == put.live.body.ref:
+            raise own_template(name)
         datastore = layout.datastore(spec.datastore or source.datastore)
         if spec.resource_pool:
             pool = layout.pool(spec.resource_pool)
