@@ -239,7 +239,9 @@ def test_a_vm_that_was_unregistered_comes_back_beside_its_old_files(site, vcsim)
     assert len(list(vcsim.directory.glob("*/web*/web.vmdk"))) == 2
 
 
-def test_a_delete_spares_a_disk_that_was_attached_from_elsewhere(site, vcsim, fake):
+@pytest.fixture
+def borrower(site, vcsim):
+    """A VM with a disk of its own, and one of another VM."""
     site.make("files", power="stopped", disks=[{"size": "1Gi"}])
     web = site.make(disks=[{"size": "1Gi"}])
     (theirs,) = devices(vcsim.vm("files"), vim.vm.device.VirtualDisk)
@@ -247,7 +249,21 @@ def test_a_delete_spares_a_disk_that_was_attached_from_elsewhere(site, vcsim, fa
     theirs.key, theirs.controllerKey, theirs.unitNumber = -1, ours.controllerKey, 1
     attach = vim.vm.device.VirtualDeviceSpec(operation="add", device=theirs)
     vcsim.reconfigure(vcsim.vm("web"), deviceChange=[attach])
+    return web, ours
 
+
+def test_a_move_to_another_datastore_carries_off_no_disk_from_elsewhere(site, vcsim, borrower):
+    directory = vcsim.directory / "second"
+    directory.mkdir()
+    storage = vcsim.vm("web").runtime.host.configManager.datastoreSystem
+    storage.CreateLocalDatastore("second", str(directory))
+    verdict = site.change(borrower[0], datastore="second")
+    assert verdict.reason == "ForeignDisk" and "/files.vmdk" in verdict.message
+    assert site.change(site.make("db", datastore="LocalDS_0"), datastore="second").diff
+
+
+def test_a_delete_spares_a_disk_that_was_attached_from_elsewhere(site, vcsim, fake, borrower):
+    web, ours = borrower
     # The simulator would spare it anyway, so look at what is attached when the VM is destroyed.
     fake.failing["Destroy_Task"] = "not now"
     assert isinstance(site.write(web.delete(site.live(web))), Refused)

@@ -74,7 +74,13 @@ def without_macs(devices: tuple[Any, ...]) -> tuple[Any, ...]:
 def detach_foreign_disks(vm: VsphereMachine) -> list[Any]:
     """Destroying a VM deletes every disk that is attached to it, whoever's it is."""
     return [
-        _Device.VirtualDeviceSpec(operation="remove", device=disk)
+        _Device.VirtualDeviceSpec(operation="remove", device=disk) for disk in foreign_disks(vm)
+    ]
+
+
+def foreign_disks(vm: VsphereMachine) -> list[Any]:
+    return [
+        disk
         for disk in disks_in(vm.devices)
         if not (vm.home and getattr(disk.backing, "fileName", "").startswith(vm.home))
     ]

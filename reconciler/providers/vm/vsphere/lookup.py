@@ -15,7 +15,12 @@ from reconciler.providers.vm.spec import Nic
 from reconciler.providers.vm.vsphere import machine
 from reconciler.providers.vm.vsphere.collector import Record, read_one
 from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
-from reconciler.providers.vm.vsphere.hardware import config_spec, options, without_macs
+from reconciler.providers.vm.vsphere.hardware import (
+    config_spec,
+    foreign_disks,
+    options,
+    without_macs,
+)
 from reconciler.providers.vm.vsphere.machine import VsphereMachine
 from reconciler.providers.vm.vsphere.session import Session
 from reconciler.providers.vm.vsphere.survey import Listing, Survey
@@ -84,6 +89,12 @@ class Lookup:
             move.pool = layout.pool(spec.resource_pool)
         if spec.datastore and "datastore" in paths:
             move.datastore = layout.datastore(spec.datastore)
+            if foreign := foreign_disks(vm):
+                raise Rejected(
+                    "ForeignDisk",
+                    f"a move would take along {foreign[0].backing.fileName}, which lies outside "
+                    "the VM's directory; detach that disk, or move the VM by hand",
+                )
         if move.pool or move.datastore:
             requests.append(Request(vm.ref, "RelocateVM_Task", {"spec": move}))
         return requests
