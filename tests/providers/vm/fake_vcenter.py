@@ -43,6 +43,8 @@ class FakeVcenter:
         self.slow_clones = False
         self.clone_began = threading.Event()
         self.deaf_guests = False
+        self.imported_switch = False
+        """Its port groups keep the keys that they had in another vCenter."""
         self._cloning = {}
         self._tasks = {}
         self._pages = {}
@@ -81,8 +83,13 @@ class FakeVcenter:
     def _forward(self, body):
         if "<Login " in body:
             self._client.cookies.clear()
-        response = self._client.post(self.vcsim.url, content=body)
-        return response.status_code, response.text
+        if self.imported_switch and re.search(r"<portgroupKey[^>]*>dvportgroup-", body):
+            return _fault("InvalidArgument")
+        response = self._client.post(self.vcsim.url, content=body.replace(">imported-", ">"))
+        if not self.imported_switch:
+            return response.status_code, response.text
+        keys = r"(<portgroupKey>|<name>key</name><val[^>]*>)(?=dvportgroup-)"
+        return response.status_code, re.sub(keys, r"\1imported-", response.text)
 
     def _serve(self, body):
         method = _first(r"Body><(\w+)", body)

@@ -189,6 +189,14 @@ def test_a_card_keeps_its_mac_when_it_moves_to_a_port_group(site, vcsim):
     assert card.macAddress == first.macAddress
 
 
+def test_a_port_group_is_known_by_its_key_where_that_is_not_its_reference(site, vcsim, fake):
+    fake.imported_switch = True
+    web = site.make(networks=["DC0_DVPG0"])
+    assert [link.network for link in site.live(web).body.links] == ["DC0_DVPG0"]
+    (card,) = cards(vcsim.vm("web"))
+    assert card.backing.port.portgroupKey == vcsim.find("DC0/network/DC0_DVPG0").key
+
+
 def test_cloud_init_travels_as_guestinfo_and_shows_in_no_diff(site, vcsim):
     web = site.make(cloudInit={"userData": "password: <old>"})
     verdict = site.change(web, cloudInit={"userData": "password: hunter2", "networkConfig": "v: 2"})

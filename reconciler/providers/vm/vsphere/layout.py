@@ -17,6 +17,7 @@ PATHS: Paths = {
     vim.ResourcePool: ["name", "parent"],
     vim.Datastore: ["name", "summary.accessible", "summary.freeSpace"],
     vim.Network: ["name"],
+    vim.dvs.DistributedVirtualPortgroup: ["name", "key"],
 }
 
 
@@ -30,12 +31,17 @@ class Layout:
         self.datacenter = datacenter
         self.identity = identity
         self._records = {record.id: record for record in records if record["name"] is not None}
+        self._port_groups = {each["key"]: each.id for each in self._records.values() if each["key"]}
 
     def __contains__(self, ref_id: str) -> bool:
         return ref_id in self._records
 
     def name(self, ref_id: str) -> str:
         return unquote(self._records[ref_id]["name"]) if ref_id in self else ""
+
+    def port_group_name(self, key: str) -> str:
+        """Its key is not its reference on a switch that was imported or restored."""
+        return self.name(self._port_groups.get(key, ""))
 
     def path(self, ref: Any) -> str:
         """Such as `DC0/vm/web`. Empty if the object is not in sight."""

@@ -187,7 +187,8 @@ class Lookup:
             return card.NetworkBackingInfo(deviceName=escaped, network=network)
         switch = await self._property(network, "config.distributedVirtualSwitch", name)
         uuid = await self._property(switch, "uuid", name)
-        port = vim.dvs.PortConnection(portgroupKey=network._moId, switchUuid=uuid)
+        key = await self._property(network, "key", name)
+        port = vim.dvs.PortConnection(portgroupKey=key, switchUuid=uuid)
         return card.DistributedVirtualPortBackingInfo(port=port)
 
     async def _property(self, ref: Any, path: str, network: str) -> Any:

@@ -186,7 +186,7 @@ def _home_datastore(vmx: str, in_use: list[str]) -> str:
 
 def _link(card: Any, layout: Layout) -> Link:
     if port := getattr(card.backing, "port", None):
-        network = layout.name(port.portgroupKey)
+        network = layout.port_group_name(port.portgroupKey)
     else:
         network = unquote(getattr(card.backing, "deviceName", ""))
     return Link(network, (card.macAddress or "").lower())
