@@ -19,6 +19,7 @@ from reconciler.providers.failures import as_unknown
 from reconciler.store.state import OutdatedStateError
 
 UNANSWERED = Unknown("ProviderError", "the provider gave no answer for it")
+_SWAPPED = Unknown("Unreachable", "its address led to another place while it was read")
 
 
 class Binding:
@@ -165,6 +166,9 @@ class Binding:
         probes = {key: Probe(None, row.ids, row.memo) for key, row in rows.items()}
         try:
             observed = await provider.observe(scope.name, probes, whole=True)
+            # Or the objects of one place would vouch for the identity of another.
+            if await provider.identify(scope.name) != self._identities[scope.name]:
+                return _SWAPPED
         except Exception as error:
             return as_unknown(error)
         answers = [observed.get(key, UNANSWERED) for key in rows]

@@ -186,7 +186,9 @@ class Simulation(RuleBasedStateMachine):
                 del place.things[key]
             elif how in ("mark", "theft"):
                 thief = Mark("them") if how == "theft" else None
-                thing.change(mark=thief, was_ours=thing.was_ours and not thief)
+                # A theft that was never recorded, once its mark is erased, leaves no trace.
+                was_ours = thing.was_ours or self.referee.still_claims(place, key)
+                thing.change(mark=thief, was_ours=was_ours and not thief)
             elif not thing.family.startswith(HERD):
                 thing.change(fields=thing.fields | {how: "drifted"})
             self._sweep()

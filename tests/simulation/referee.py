@@ -55,6 +55,13 @@ class Referee:
         rows = self.state.rows.values()
         return {row.key: row for row in rows if self.place_of(row.scope) is place}
 
+    def still_claims(self, place, key):
+        """Whether the stored state has this very object as ours, and knows of no conflict."""
+        row = self.rows_in(place).get(key)
+        entry = row and self.state.entries.get(row.address)
+        conflict = entry and entry.status is Status.CONFLICT
+        return bool(row) and row.ids == (place.things[key].id,) and not conflict
+
     def excuse(self, place, keys=None):
         """The engine was made to forget these."""
         self.anchors.clear()

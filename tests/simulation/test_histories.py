@@ -40,3 +40,16 @@ def test_a_row_in_doubt_is_not_lost_behind_a_conflict_under_another_name(simulat
 
     assert "y/A" not in simulation.referee.rows_in(place)
     assert place.things["y/A"].mark == Mark("them")
+
+
+@pytest.mark.parametrize("gates", range(1, 6))
+def test_the_objects_of_one_place_do_not_vouch_for_another(simulation, gates):
+    simulation.begin(grace=0, backend="west")
+    simulation.operator.settle()
+    simulation.repoint(backend="west", pace=AT_LEISURE)
+    simulation.it.leader.fleet.sites["west"].agenda.add(survey=True)
+    simulation.it.work(gates)
+    simulation.repoint(backend="west", pace=(0, 1))
+    for _ in range(20):
+        simulation.it.work(1)
+        assert len(simulation.referee.rows_in(simulation.it.world.places["west"])) == 2
