@@ -2,8 +2,11 @@
 
 import glob
 import os
+import re
+import tarfile
 from collections.abc import Iterator
 from hashlib import sha256
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +49,23 @@ def check_paths(spec: BundleSpec) -> None:
     if isinstance(chart, Path) and not (chart.is_file() or (chart / "Chart.yaml").is_file()):
         advice = "a remote chart needs `repo` and `version`"
         raise SpecError("/helm/chart", f"there is no chart at {chart}; {advice}")
+
+
+def asks_for_kind_in(chart: Path, api_version: str) -> bool:
+    """Whether the chart or a subchart spells out `group/version/Kind`."""
+    question = re.compile(re.escape(api_version.encode()) + rb"/[A-Z]")
+    files = [chart] if chart.is_file() else _walk(chart)
+    return any(question.search(text) for f in files for text in _unpacked(f.name, f.read_bytes()))
+
+
+def _unpacked(name: str, data: bytes) -> Iterator[bytes]:
+    if not name.endswith((".tgz", ".tar.gz")):
+        yield data
+        return
+    with tarfile.open(fileobj=BytesIO(data)) as archive:
+        for member in archive:
+            if member.isfile() and (file := archive.extractfile(member)):
+                yield from _unpacked(member.name, file.read())
 
 
 def inputs_of(spec: BundleSpec) -> list[Path]:

@@ -100,15 +100,18 @@ class Completion:
 
     async def _capabilities(self) -> Capabilities:
         about = await self._api.call("GET", "/version", valid=lambda body: body.get("gitVersion"))
-        apis = []
+        apis, down = [], []
         for api_version, served in (await self._catalog.survey(fresh=False)).items():
             apis.append(api_version)
             if not isinstance(served, BackendError):
                 apis += [f"{api_version}/{resource.name}" for resource in served]
-            elif served.reason != API_DOWN:
+            elif served.reason == API_DOWN:
+                # It stops only the charts that ask for it, as another may be what repairs it.
+                down.append(api_version)
+            else:
                 # A chart that missed a kind would leave out objects, and they would be deleted.
                 raise served
-        return Capabilities(about["gitVersion"], tuple(sorted(apis)))
+        return Capabilities(about["gitVersion"], tuple(sorted(apis)), tuple(sorted(down)))
 
     async def _homes(self, bodies: list[Object]) -> Homes:
         homes: Homes = dict(filter(None, map(_defined_by, bodies)))

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Collection
 from pathlib import Path
+from tarfile import TarError
 
 import anyio
 from anyio import to_thread
@@ -13,10 +14,11 @@ from anyio import to_thread
 from reconciler.model import pointer
 from reconciler.model.errors import ManifestError, Problem
 from reconciler.model.frozen import frozen
-from reconciler.providers import Address, Context, SpecError, Status, Unplaced
+from reconciler.providers import Address, BackendError, Context, SpecError, Status, Unplaced
 from reconciler.providers.kubernetes import trees
-from reconciler.providers.kubernetes.bundle_inputs import fingerprint, inputs_of
+from reconciler.providers.kubernetes.bundle_inputs import asks_for_kind_in, fingerprint, inputs_of
 from reconciler.providers.kubernetes.bundle_objects import objects_in
+from reconciler.providers.kubernetes.catalog import API_DOWN
 from reconciler.providers.kubernetes.desired import Desired
 from reconciler.providers.kubernetes.keys import Object, Ref
 from reconciler.providers.kubernetes.programs import ProgramError, output_of
@@ -34,6 +36,8 @@ class Capabilities:
 
     version: str
     apis: tuple[str, ...]
+    down: tuple[str, ...]
+    """API versions whose kinds are not known."""
 
 
 @frozen
@@ -61,7 +65,7 @@ class Renderer:
             known = self._rendered.get(job.address)
             if known is None or known[0] != made_from:
                 known = self._rendered[job.address] = made_from, await self._render(job, files)
-        except (ManifestError, SpecError, ProgramError, OSError) as error:
+        except (ManifestError, SpecError, ProgramError, OSError, TarError) as error:
             return Unplaced(Status.FAILED, "RenderFailed", discreet(str(error), self._context))
         advice = "it renders no object, so nothing is deleted; remove the bundle to delete them all"
         return known[1] or Unplaced(Status.FAILED, "RenderEmpty", advice)
@@ -78,6 +82,9 @@ class Renderer:
         """Twice, to learn which values are random or follow the clock."""
         with tempfile.TemporaryDirectory() as scratch:
             chart = helm.chart if isinstance(helm.chart, Path) else await _pull(helm, Path(scratch))
+            for api in job.capabilities.down if job.capabilities else ():
+                if await to_thread.run_sync(asks_for_kind_in, chart, api):
+                    raise BackendError(API_DOWN, f"the chart asks what {api} serves, which is down")
             printed = await _template(job, helm, chart)
             next_second = anyio.current_time() + 1 - time.time() % 1
             first = await _objects(printed, "helm's output")

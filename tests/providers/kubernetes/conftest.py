@@ -5,6 +5,7 @@ from anyio.from_thread import start_blocking_portal
 
 from reconciler.conformance import HttpProxy
 from testbed.kubernetes import ApiServer, ControllerManager, path_with_clients
+from testbed.waiting import eventually
 from tests.providers.kubernetes.harness import ConfigMaps, Session
 
 
@@ -62,3 +63,20 @@ def session(harness):
         session = Session(harness, portal)
         yield session
         session.close()
+
+
+@pytest.fixture
+def api_that_is_down(cluster, unique):
+    """Its Service does not exist, so the server has no address to call."""
+    group, services = f"down.{unique}.example.test", "/apis/apiregistration.k8s.io/v1/apiservices"
+    spec = {
+        "group": group,
+        "version": "v1",
+        "service": {"namespace": "default", "name": "missing"},
+        "groupPriorityMinimum": 100,
+        "versionPriority": 1,
+    }
+    cluster.create(services, {"metadata": {"name": f"v1.{group}"}, "spec": spec})
+    eventually(lambda: cluster.client.get(f"/apis/{group}/v1").status_code == 503)
+    yield group
+    cluster.delete(f"{services}/v1.{group}")

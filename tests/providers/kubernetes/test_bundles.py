@@ -198,6 +198,21 @@ def test_a_key_that_a_chart_repeats_has_its_last_value_as_with_helm(session, tmp
     assert live.body["data"]["modern"] == "again"
 
 
+def test_an_api_that_is_down_stops_only_the_charts_that_ask_for_its_kinds(
+    session, tmp_path, api_that_is_down
+):
+    asking = SETTINGS.replace("coordination.k8s.io", api_that_is_down)
+    inner = write_chart(tmp_path / "inner", settings=asking)
+    outer = write_chart(tmp_path / "outer", login=RANDOM.replace(".Values.colour", '"red"'))
+    (login,) = session.render({"helm": {"chart": outer}})
+    assert login.key.endswith("/login")
+
+    subprocess.run(["helm", "package", inner, "-d", f"{outer}/charts"], check=True)
+    for chart in (inner, outer):
+        (only,) = session.render({"helm": {"chart": chart}})
+        assert (only.status, only.reason, only.address) == (Status.UNKNOWN, "ApiUnavailable", "")
+
+
 def test_a_chart_is_fetched_from_its_repository_at_its_version(session, tmp_path):
     chart, site = write_chart(tmp_path / "chart", settings=SETTINGS), tmp_path / "site"
     subprocess.run(["helm", "package", chart, "-d", site], check=True)

@@ -32,23 +32,6 @@ def many(session, monkeypatch):
     return resources
 
 
-@pytest.fixture
-def api_that_is_down(cluster, unique):
-    """Its Service does not exist, so the server has no address to call."""
-    group, services = f"down.{unique}.example.test", "/apis/apiregistration.k8s.io/v1/apiservices"
-    spec = {
-        "group": group,
-        "version": "v1",
-        "service": {"namespace": "default", "name": "missing"},
-        "groupPriorityMinimum": 100,
-        "versionPriority": 1,
-    }
-    cluster.create(services, {"metadata": {"name": f"v1.{group}"}, "spec": spec})
-    eventually(lambda: cluster.client.get(f"/apis/{group}/v1").status_code == 503)
-    yield group
-    cluster.delete(f"{services}/v1.{group}")
-
-
 def kinds_of(observations):
     return [type(each) for each in observations]
 
