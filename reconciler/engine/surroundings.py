@@ -50,6 +50,39 @@ class View:
             return bundle.address
         return self.revision.aliases.get(whole)
 
+    def predecessor(self, resource: Declared, ref: Ref) -> Row | None:
+        """The row that it has left behind at this key, in what may be the same place."""
+        own = self.revision.manifest_of(resource.address)
+        for row in self._namesakes(ref):
+            if (manifest := self.revision.manifest_of(row.address)) is None or manifest is own:
+                return row
+        return None
+
+    def lives_on(self, row: Row) -> bool:
+        """Whether a declared resource has found this object by way of another Backend."""
+        if successor := self.successor(row):
+            # Read first, so that it cannot turn Synced between this answer and the delete.
+            self.standing(successor)
+        return any(
+            other.born == row.born
+            and (manifest := self.revision.manifest_of(other.address)) is not None
+            and manifest.backend.name == self._state.scopes[other.scope].backend
+            for other in self._namesakes(row.ref)
+        )
+
+    def _namesakes(self, ref: Ref) -> list[Row]:
+        """Rows with this key in other scopes, where no identity tells the places apart."""
+        here = self._state.scopes[ref[0]]
+        if here.identity:
+            return []
+        return [
+            row
+            for scope in list(self._state.scopes.values())
+            if scope.id != here.id
+            and scope.provider == here.provider
+            and (row := self._state.rows.get((scope.id, ref[1])))
+        ]
+
     def unrendered(self) -> Address | None:
         return min(self._site.desired.unrendered, default=None)
 

@@ -72,6 +72,7 @@ class Row:
     adopted: bool = False
     seen: bool = False
     born: Instant = 0
+    """Shared by rows in two scopes that may stand for one object."""
     ids: tuple[str, ...] = ()
     memo: Mapping[str, str] = field(default_factory=dict)
     family: str = ""

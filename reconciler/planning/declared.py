@@ -275,9 +275,11 @@ class Judgement:
     ) -> Row:
         """`pending`: a destruction may be due, so protection, holds and approvals must stand."""
         resource, target = self.resource, self.resource.target
-        old = old or Row(
-            self.pair.scope, key, resource.address, resource.lifecycle, born=self.at.now
-        )
+        if old is None:
+            # What bears our mark before we wrote here may be the object that it had elsewhere.
+            former = live and self.at.around.predecessor(resource, (self.pair.scope, key))
+            born = former.born if former else self.at.now
+            old = Row(self.pair.scope, key, resource.address, resource.lifecycle, born=born)
         lifecycle = resource.lifecycle
         if pending and old.lifecycle.protect and not lifecycle.protect:
             lifecycle = replace(lifecycle, protect=True)

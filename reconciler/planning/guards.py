@@ -59,14 +59,14 @@ def gate(verdict: Verdict, at: Situation, *, mass: bool) -> Verdict:
             f"more than {MASS_COUNT} resources, and more than {MASS_SHARE:.0%} of the backend's, "
             f"would be destroyed; use --allow-mass-delete, or {approve} '*'"
         )
-        return verdict.waiting("MassDelete", message, Status.HELD)
+        return verdict.waiting("MassDelete", message, Status.HELD, awaits=verdict.awaits)
     elif not _destroys(verdict) or at.policy.consent is None or verdict.token in at.policy.consent:
         return verdict
     else:
         message = f"the {entry.action} was not confirmed; run again with --yes"
-        return verdict.waiting(UNCONFIRMED, message, Status.HELD)
+        return verdict.waiting(UNCONFIRMED, message, Status.HELD, awaits=verdict.awaits)
     message += f"; to go ahead, {approve} {shlex.quote(whole_of(entry.address))}"
-    return verdict.waiting(reason, message, Status.HELD)
+    return verdict.waiting(reason, message, Status.HELD, awaits=verdict.awaits)
 
 
 def grace(verdict: Verdict, at: Situation) -> Verdict:

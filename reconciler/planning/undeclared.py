@@ -84,6 +84,8 @@ def judge_undeclared(sighting: Sighting, row: Row, at: Situation) -> Verdict:
         return polled(Verdict(sighting, row, entry), previous, at.now)
     if not isinstance(live, Present) or not is_ours(live, row, at.policy.owner):
         return _let_go(sighting, row, at)
+    if at.around.lives_on(row):
+        return _let_go(sighting, row, at)
     adopted = live.mark.adopted if live.mark else row.adopted
     row = replace(row, seen=True, adopted=adopted, ids=live.ids, memo={**row.memo, **live.memo})
     if live.terminating:
@@ -105,9 +107,8 @@ def deletion(sighting: Sighting, row: Row, live: Present, at: Situation) -> Verd
     cause = ("Superseded", f"{successor} no longer stands for this object") if successor else None
     reason, message = cause or ("Undeclared", "no longer declared")
     entry = _entry(row, at, "present", Status.DELETING, reason, message, Action.DELETE)
-    return Verdict(
-        sighting, row, replace(entry, token=token), (Delete(row.key, live, row.memo),), row
-    )
+    steps, awaits = (Delete(row.key, live, row.memo),), (successor,) if successor else ()
+    return Verdict(sighting, row, replace(entry, token=token), steps, row, awaits=awaits)
 
 
 def _let_go(sighting: Sighting, row: Row, at: Situation) -> Verdict:

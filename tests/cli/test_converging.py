@@ -313,6 +313,39 @@ def test_records_stay_in_place_when_a_zone_is_added_around_them(workspace, zone)
     assert workspace.apply("--yes", expect=1).statuses["DnsRecord/api.web"] == "Held"
 
 
+@pytest.mark.parametrize("way", ["inner zone", "other address"])
+def test_records_stay_in_place_when_they_move_to_a_second_backend_of_their_etcd(
+    workspace, zone, way
+):
+    def records(backend):
+        return (zone.record(f"r{n}.in", backend=backend) for n in range(12))
+
+    workspace.write(zone.backend(), *records("internal"))
+    workspace.apply(expect=0)
+    before = zone.stored()
+    spec = {"zones": [f"in.{zone.name}"]}
+    if way == "other address":
+        spec = {"endpoints": [zone.etcd.url.replace("127.0.0.1", "localhost")]}
+    backends = zone.backend(), zone.backend("second", **spec)
+    workspace.write(*backends, *records("second"))
+    assert set(workspace.plan(expect=0).actions.values()) == {"none"}
+    workspace.apply("--yes", "--allow-mass-delete", expect=0)
+    assert zone.stored() == before
+
+    workspace.write(*backends)
+    workspace.apply("--yes", "--allow-mass-delete", expect=0)
+    assert zone.stored() == {}
+
+
+def test_a_record_that_moves_to_another_place_leaves_the_old_one(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"))
+    workspace.apply(expect=0)
+    second = zone.backend("second", prefix=f"/{zone.name}")
+    workspace.write(zone.backend(), second, zone.record("web", backend="second"))
+    workspace.apply("--yes", expect=0)
+    assert (len(zone.stored()), len(zone.etcd.items(f"/{zone.name}/"))) == (0, 1)
+
+
 def test_help_loads_no_database_or_provider_library():
     probe = (
         "import sys; from reconciler.cli import app\n"
