@@ -8,6 +8,7 @@ from reconciler.model.change import Delete, Release
 from reconciler.model.clock import timestamp
 from reconciler.model.desired import Unresolved
 from reconciler.model.frozen import replace
+from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.observation import Present, Unknown
 from reconciler.model.state import Entry, Row, retired_id
 from reconciler.model.status import Action, Status
@@ -24,8 +25,8 @@ def judge_unresolved(sighting: Sighting, resource: Unresolved, at: Situation) ->
     if row is not None:
         if row.doomed_since is not None:
             row = replace(row, doomed_since=None, latched=False, approval="")
-        if resource.lifecycle.protect and not row.lifecycle.protect:
-            row = replace(row, lifecycle=replace(row.lifecycle, protect=True))
+        if (lifecycle := _safer(row.lifecycle, resource.lifecycle)) is not row.lifecycle:
+            row = replace(row, lifecycle=lifecycle)
         if row.parent != resource.address and resource.address != row.address:
             # Known by its key or an alias: the resource's own entry speaks for it.
             return Verdict(sighting, row, None)
@@ -50,6 +51,16 @@ def judge_unresolved(sighting: Sighting, resource: Unresolved, at: Situation) ->
         was_synced=synced and resource.status is Status.UNKNOWN,
     )
     return Verdict(sighting, row, entry)
+
+
+def _safer(stored: Lifecycle, declared: Lifecycle) -> Lifecycle:
+    if declared.protect and not stored.protect:
+        stored = replace(stored, protect=True)
+    if declared.on_remove == "keep" and stored.on_remove != "keep":
+        stored = replace(stored, on_remove="keep")
+    if declared.mode == "observe" and stored.mode != "observe":
+        stored = replace(stored, mode="observe")
+    return stored
 
 
 def speak_for_members(verdicts: list[Verdict]) -> None:

@@ -106,6 +106,15 @@ def test_protection_is_lifted_by_an_edit_of_its_own(it):
     assert it.east.things == {}
 
 
+@pytest.mark.parametrize("lifecycle", [{"onRemove": "keep"}, {"mode": "observe"}])
+def test_an_object_is_spared_by_an_edit_made_while_it_is_unresolved(it, lifecycle):
+    it.given(record("web"))
+    it.given(record("web", value={"fromEnv": "NOT_SET_ANYWHERE"}, lifecycle=lifecycle))
+    assert it.status("Record/web") == "Failed UnresolvedReference"
+    it.given()
+    assert (list(it.east.things), it.state.rows) == (["web/A"], {})
+
+
 def approved_but_not_done(it, *documents):
     it.given(record("vault"))
     it.given(*documents)
