@@ -40,6 +40,8 @@ class Agenda:
         self.unsettled: set[Address] = set()
         self.checked: set[Address] = set()
         """Judged since their desired state last changed."""
+        self.asked: set[Address] = set()
+        """Looked up by another backend before this one had taken in the latest revision."""
         self.hopeful: set[Address] = set()
         self._timers: dict[Address, float] = {}
         self._waiting: dict[Address, set[Address]] = defaultdict(set)

@@ -56,7 +56,8 @@ class Pass:
         if shared.writes and planned.writes:
             await self._writer.send(planned.writes, self._generation)
             site.agenda.add(v.sighting.pair.address for w in planned.writes for v in w.verdicts)
-        return recorder.changed
+        asked, site.agenda.asked = site.agenda.asked, set()
+        return recorder.changed | asked if asked else recorder.changed
 
     async def _prepare(self) -> set[Address]:
         """Brings the provider, the scopes and the desired state up to date."""

@@ -122,6 +122,8 @@ class View:
         if manifest is None or site is None:
             return Standing("is not declared")
         current = site.desired.manifests.get(manifest.address) is manifest
+        if not current:
+            site.agenda.asked.add(address)
         members = site.desired.members(address) if current else ()
         entries = [e for member in sorted(members or [address]) if (e := self.entry(member))]
         checked = (

@@ -111,3 +111,12 @@ def test_a_container_is_made_before_and_deleted_after_what_it_holds(it):
     it.given(bundle("shop", "zone", "item"))
     it.given()
     assert (keys(it, "create"), keys(it, "delete")) == (["zo", "it"], ["it", "zo"])
+
+
+def test_a_new_dependant_is_woken_when_the_edit_reaches_its_dependency_late(it):
+    it.given(DB)
+    it.declare(machine("db", aliases=[]), record("dns", backend="west", dependsOn=["Machine/db"]))
+    it.work(stalled="east")
+    assert it.status("Record/dns") == "Pending WaitingForDependency"
+    it.work()
+    assert it.status("Record/dns") == "Synced"
