@@ -46,6 +46,8 @@ class _File:
     resource_problems: list[Problem] = field(default_factory=list)
     parsed_for: Mapping[str, Backend] | None = None
     named: set[Path] = field(default_factory=set)
+    inputs: set[Path] = field(default_factory=set)
+    """Those of `named` that are desired state, as a bundle's are, and no credential."""
 
     @property
     def problems(self) -> list[Problem]:
@@ -75,12 +77,16 @@ class Loader:
         # Which files are manifests depends on what the manifests name, so parse before choosing.
         self._parse_resources(files)
         self._named = {path for file in files for path in file.named}
+        contents = []
         if self._named:
             named = NamedPaths(self._named)
+            inputs = NamedPaths({path for file in files for path in file.inputs})
+            # So that a replica whose bundle is behind knows that it was superseded.
+            contents = [f.content for f in files if inputs.cover(f.source.path)]
             files = [f for f in files if _declares(f) or not named.cover(f.source.path)]
         problems = [problem for file in files for problem in file.problems]
         problems += self._empty_roots(sources, files)
-        revision = _assemble(files, problems)
+        revision = _assemble(files, contents, problems)
         if problems:
             raise ManifestError(problems)
         return revision
@@ -132,6 +138,9 @@ def _parse_file(file: _File, backends: Mapping[str, Backend]) -> None:
         lambda document: parse_resource(document, name, origin, backends),
     )
     file.named |= origin.named
+    if origin.named:
+        references = (each for manifest in file.resources for each in manifest.references)
+        file.inputs = origin.named - {Path(each.name) for each in references if each.kind == "file"}
     file.parsed_for = backends
 
 
@@ -165,7 +174,7 @@ def _parse_each(
     return parsed, problems
 
 
-def _assemble(files: Sequence[_File], problems: list[Problem]) -> Revision:
+def _assemble(files: Sequence[_File], inputs: Sequence[str], problems: list[Problem]) -> Revision:
     backends: dict[str, Backend] = {}
     resources: dict[Address, Manifest] = {}
     aliases: dict[Address, Address] = {}
@@ -188,7 +197,7 @@ def _assemble(files: Sequence[_File], problems: list[Problem]) -> Revision:
         aliases=aliases,
         wanted={address: tuple(sorted(fields)) for address, fields in wanted.items()},
         blank=frozenset(file.source.name for file in files if file.blank),
-        digest=digest(*sorted(file.content for file in files)),
+        digest=digest(*sorted(file.content for file in files), *sorted(inputs)),
     )
     if any(file.unreadable or file.backend_problems for file in files):
         # Whatever is missing may be in the part that could not be read.

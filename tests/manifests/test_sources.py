@@ -30,6 +30,24 @@ def test_a_file_that_a_manifest_names_is_not_a_manifest(directory):
     assert names(directory.load()) == ["t"]
 
 
+def test_a_revision_is_told_by_the_files_of_its_bundles_but_not_by_credentials(directory):
+    head = "apiVersion: reconciler/v1\nname: shop\nkind: "
+    directory.write(
+        "main.yaml",
+        head + "Backend\nspec: {provider: kubernetes, kubeconfig: config.yaml}\n",
+        head + "KubernetesBundle\nspec: {files: [objects/*.yaml]}\n",
+        directory.record("t", "[{fromFile: secret.json}]", "TXT"),
+    )
+    files = ("config.yaml", "secret.json", "objects/web.yaml")
+    for file in files:
+        directory.write(file, "old")
+    before, changed = directory.load().digest, []
+    for file in files:
+        directory.write(file, "new")
+        changed.append(directory.load().digest != before)
+    assert changed == [False, False, True]
+
+
 def test_a_mounted_configmap_is_read_once(directory, tmp_path):
     mount = tmp_path / "mount"
     directory.write("web.yaml", directory.record("web"))
