@@ -56,6 +56,7 @@ def import_(
     """Add an export to the database, whole or not at all."""
     from reconciler.store import schema, transfer
     from reconciler.store.database import Database
+    from reconciler.store.owners import owner_for_reading
 
     with terminal.reporting_errors(output), closing(Database(database)) as opened:
         try:
@@ -66,6 +67,12 @@ def import_(
         export = transfer.parse_export(data, str(file), owner)
         schema.migrate(opened)
         added = transfer.import_state(opened, export, str(file))
+        default = export.default_owner and owner_for_reading(opened, None)
+    if default != export.default_owner:
+        terminal.note(
+            f"note: the default owner here stays {default}; "
+            f"to use what was imported, pass --owner {export.default_owner}"
+        )
     owners = [each.owner for each in export.owners]
     text = f"Imported. New rows: {added}. Owners: {', '.join(owners) or 'none'}."
     terminal.conclude(output, text, added=added, owners=owners)

@@ -31,6 +31,17 @@ def test_state_moves_from_sqlite_to_postgres_and_back(tmp_path, zone, postgres_u
     assert zone.hosts().keys() == {"db"}
 
 
+def test_an_import_says_when_its_owner_does_not_become_the_default(tmp_path, zone):
+    old, new = Workspace(tmp_path / "old"), Workspace(tmp_path / "new")
+    for space in (old, new):
+        space.write(zone.backend())
+        space.apply(expect=0)
+    export = old.run("state", "export", expect=0)
+    note = new.run("state", "import", "-", stdin=export.stdout, expect=0).stderr
+    assert note.endswith(f"pass --owner {export.json['default_owner']}\n")
+    assert old.run("state", "import", "-", stdin=export.stdout, expect=0).stderr == ""
+
+
 def test_commands_on_the_whole_database_speak_json_too(workspace):
     def json_of(*arguments, stdin=""):
         return workspace.run(*arguments, "-o", "json", stdin=stdin, expect=0).json
