@@ -10,7 +10,7 @@ from reconciler.manifests.revision import Revision
 from reconciler.model.address import Address, Key
 from reconciler.model.mark import tag_of
 from reconciler.model.observation import Present, Unknown
-from reconciler.model.state import Edits, Row
+from reconciler.model.state import Edits, Entry, Row
 from reconciler.planning.ownership import is_ours
 from reconciler.providers.contract import Provider
 from reconciler.providers.failures import as_unknown
@@ -48,6 +48,13 @@ async def undeclare(fleet: Fleet, converge: Callable[[Fleet], Awaitable[None]]) 
     await fleet.use(Revision(shared.revision.backends))
     for name, gap in gaps.items():
         fleet.sites[name].unlisted = gap
+
+
+def as_shown(entry: Entry) -> Entry:
+    """That nothing is declared is only how `destroy` works, and no reason to give the user."""
+    if entry.reason != "Undeclared":
+        return entry
+    return replace(entry, message=entry.message.partition("; ")[2])
 
 
 async def _add_marked(site: Site) -> Unknown | None:

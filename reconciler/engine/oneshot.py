@@ -51,7 +51,10 @@ async def preview(job: Job, state: State) -> Report:
     finally:
         await fleet.close()
     state = shared.ledger.state
-    return report(entries_of(state), state.backends, job.policy.selectors)
+    entries = entries_of(state)
+    if job.destroy:
+        entries = list(map(destroying.as_shown, entries))
+    return report(entries, state.backends, job.policy.selectors)
 
 
 async def apply(job: Job, database: Database, on_wait: Callable[[str], None]) -> Report:

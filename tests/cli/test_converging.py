@@ -291,6 +291,17 @@ def test_an_unconfirmed_destroy_changes_no_state(workspace, zone):
     assert workspace.run("state", "export", expect=0).stdout == before
 
 
+def test_the_preview_of_destroy_does_not_call_a_declared_resource_undeclared(workspace, zone):
+    kept = zone.record("kept", lifecycle={"onRemove": "keep"})
+    workspace.write(zone.backend(), zone.record("web"), kept)
+    workspace.apply(expect=0)
+    assert workspace.run("destroy", "-f", "manifests", expect=1).stdout.splitlines()[:2] == [
+        f"< release DnsRecord/kept (kept.{zone.name}/A): "
+        "the object is kept and only our mark is removed",
+        f"- delete DnsRecord/web (web.{zone.name}/A)",
+    ]
+
+
 def test_help_and_usage_errors_are_plain_text(workspace):
     lines = workspace.run("apply", "--help", expect=0).stdout.splitlines()
     assert ["-y,", "--yes", "Do", "not", "ask."] in [line.split() for line in lines]
