@@ -183,7 +183,10 @@ def _pause_line(pause: Pause) -> str:
 
 
 def _summary(report: Report, acting: Sequence[Entry], *, preview: bool) -> str:
-    actions = Counter(entry.action for entry in acting)
+    replaced = {entry.address for entry in acting if entry.action is Action.REPLACE}
+    actions = Counter(
+        e.action for e in acting if not (e.action is Action.DELETE and e.address in replaced)
+    )
     statuses = Counter(
         e.status for e in report.entries if not (e.retired and e.status is Status.SYNCED)
     )

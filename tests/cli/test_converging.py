@@ -302,6 +302,14 @@ def test_the_preview_of_destroy_does_not_call_a_declared_resource_undeclared(wor
     ]
 
 
+def test_a_change_of_type_counts_as_one_replace(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"), zone.record("old"))
+    workspace.apply(expect=0)
+    workspace.write(zone.backend(), zone.record("web", "example.org", type="CNAME"))
+    summary = workspace.run("plan", "-f", "manifests", expect=3).stdout.splitlines()[-1]
+    assert summary.startswith("1 to replace, 1 to delete. ")
+
+
 def test_help_and_usage_errors_are_plain_text(workspace):
     lines = workspace.run("apply", "--help", expect=0).stdout.splitlines()
     assert ["-y,", "--yes", "Do", "not", "ask."] in [line.split() for line in lines]
