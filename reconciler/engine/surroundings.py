@@ -1,9 +1,11 @@
 """The planner's view of what lies beyond one pass, in this backend and in the others."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from hashlib import sha256
 from itertools import count
 
+from reconciler.engine.index import Index
 from reconciler.engine.site import Site
 from reconciler.model.address import Address, Key, whole_of
 from reconciler.model.desired import Declared
@@ -60,15 +62,36 @@ class View:
 
     def lives_on(self, row: Row) -> bool:
         """Whether a declared resource has found this object by way of another Backend."""
+        # Read first, so that neither can clear the way between this answer and the delete.
         if successor := self.successor(row):
-            # Read first, so that it cannot turn Synced between this answer and the delete.
             self.standing(successor)
+        self.claimant(row)
         return any(
             other.born == row.born
             and (manifest := self.revision.manifest_of(other.address)) is not None
             and manifest.backend.name == self._state.scopes[other.scope].backend
             for other in self._namesakes(row.ref)
         )
+
+    def claimant(self, row: Row) -> Address | None:
+        """What declares this key in another Backend, and has yet to look for it there."""
+        if self._state.scopes[row.scope].identity:
+            return None
+        others = self._declared_elsewhere[row.key]
+        return next((other for other in others if self.standing(other).cause == _UNCHECKED), None)
+
+    @cached_property
+    def _declared_elsewhere(self) -> Index[Key, Address]:
+        found: Index[Key, Address] = Index()
+        provider = self._site.backend.provider_name
+        alike = {name for name, b in self.revision.backends.items() if b.provider_name == provider}
+        alike.discard(self._site.name)
+        for address, manifest in self.revision.resources.items() if alike else ():
+            if manifest.backend.name in alike:
+                keys = [manifest.place[1]] if manifest.place else [t.key for t in manifest.targets]
+                for key in filter(None, keys):
+                    found.add(key, address)
+        return found
 
     def _namesakes(self, ref: Ref) -> list[Row]:
         """Rows with this key in other scopes, where no identity tells the places apart."""

@@ -44,6 +44,9 @@ class Ordering:
         if successor and (cause := self._cause(successor)):
             message = f"it goes once its replacement is Synced: {successor} {cause}"
             return verdict.waiting("WaitingForReplacement", message, awaits=(successor,))
+        if claimant := self._at.around.claimant(row):
+            message = f"it may have moved to {claimant}, which has not been checked yet"
+            return verdict.waiting("WaitingForReplacement", message, awaits=(claimant,))
         member = row.parent not in ("", whole_of(row.address))
         if member and (bundle := self._at.around.unrendered()):
             message = f"it may have moved to {bundle}, whose members are not known for now"

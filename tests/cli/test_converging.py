@@ -356,6 +356,26 @@ def test_records_stay_in_place_when_they_move_to_a_second_backend_of_their_etcd(
     assert zone.stored() == {}
 
 
+def test_a_record_stays_in_place_when_it_is_renamed_as_it_moves(workspace, zone):
+    workspace.write(zone.backend(), zone.record("old", host="web.in"))
+    workspace.apply(expect=0)
+    before = zone.stored()
+    inner = zone.backend("inner", zones=[f"in.{zone.name}"])
+    workspace.write(zone.backend(), inner, zone.record("new", host="web.in", backend="inner"))
+    assert workspace.apply("--yes", expect=0).actions == {"DnsRecord/new": "none"}
+    assert zone.stored() == before
+
+
+def test_of_two_views_of_a_name_only_the_one_that_is_removed_goes(workspace, zone):
+    backends = zone.backend(), zone.backend("second", prefix=f"/{zone.name}")
+    outside = zone.record("outside", host="web", backend="second")
+    workspace.write(*backends, zone.record("web", backend="internal"), outside)
+    workspace.apply(expect=0)
+    workspace.write(*backends, outside)
+    workspace.apply("--yes", expect=0)
+    assert (len(zone.stored()), len(zone.etcd.items(f"/{zone.name}/"))) == (0, 1)
+
+
 def test_a_record_that_moves_to_another_place_leaves_the_old_one(workspace, zone):
     workspace.write(zone.backend(), zone.record("web"))
     workspace.apply(expect=0)
