@@ -28,18 +28,21 @@ services:
     stop_grace_period: 20s
 
   postgres:
+    restart: unless-stopped
     image: postgres:17
     environment: {POSTGRES_USER: reconciler, POSTGRES_PASSWORD: local}
     volumes: ["postgres:/var/lib/postgresql/data"]
 
   # With no volume, so that `docker compose up -d --force-recreate etcd` shows a zone being refilled.
   etcd:
+    restart: unless-stopped
     image: quay.io/coreos/etcd:v3.5.21
     environment:
       ETCD_LISTEN_CLIENT_URLS: http://0.0.0.0:2379
       ETCD_ADVERTISE_CLIENT_URLS: http://etcd:2379
 
   coredns:
+    restart: unless-stopped
     image: coredns/coredns:1.12.1
     command: [-conf, /etc/coredns/Corefile]
     volumes: ["./deploy/compose/Corefile:/etc/coredns/Corefile:ro"]
@@ -47,11 +50,13 @@ services:
     depends_on: [etcd]
 
   prometheus:
+    restart: unless-stopped
     image: prom/prometheus:v3.5.0
     volumes: ["./deploy/prometheus:/etc/prometheus:ro"]
     ports: ["127.0.0.1:9090:9090"]
 
   grafana:
+    restart: unless-stopped
     image: grafana/grafana:12.1.0
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
