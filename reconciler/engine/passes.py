@@ -168,8 +168,8 @@ class Pass:
             heir = self._sites.get(manifest.backend.name) if manifest else None
             entry = entries.get(address)
             if heir and heir is not site and not (entry and entry.backend == heir.name):
-                if address in heir.desired.resources:
-                    heir.agenda.add([address])
+                if members := heir.desired.members(address):
+                    heir.agenda.add(members)
                 if entry and entry.backend == site.name:
                     site.agenda.unsettled.add(address)
 

@@ -40,6 +40,12 @@ class Recorder:
                 stale.add(retired_id(before.ref))
         for entry in entries.values():
             self._entry(entry)
+        for whole in {e.parent for e in entries.values() if e.parent and not e.retired}:
+            # Its former backend leaves this for us to overwrite, but here only its members speak.
+            previous = self._state.entries.get(whole)
+            if previous and whole not in entries and self._moved_here(previous):
+                self.edits.entries[whole] = None
+                self._touch(previous)
         for entry_id in stale - entries.keys():
             previous = self._state.entries.get(entry_id)
             if previous and (previous.retired or not self._lives_elsewhere(previous)):
@@ -76,6 +82,10 @@ class Recorder:
             self.edits.events.append(
                 Event(self._now, f"Backend/{site.name}", site.name, event, after.message)
             )
+
+    def _moved_here(self, entry: Entry) -> bool:
+        manifest = self._site.shared.revision.resources.get(entry.address)
+        return manifest is not None and manifest.backend.name == self._site.name != entry.backend
 
     def _lives_elsewhere(self, entry: Entry) -> bool:
         manifest = self._site.shared.revision.resources.get(entry.address)

@@ -53,3 +53,13 @@ def test_the_objects_of_one_place_do_not_vouch_for_another(simulation, gates):
     for _ in range(20):
         simulation.it.work(1)
         assert len(simulation.referee.rows_in(simulation.it.world.places["west"])) == 2
+
+
+def test_a_record_that_is_split_as_it_moves_leaves_no_status_behind(simulation):
+    simulation.begin(grace=0, backend="west")
+    simulation.operator.settle()
+    simulation.partition(backend="west", reachable=False, pace=AT_LEISURE)
+    declare(simulation, m.edited(m.record("a", name="x", backend="east"), parts=["p", "q"]))
+    simulation.operator.settle()
+
+    assert simulation.referee.state.entries.keys() == {"Record/a#p", "Record/a#q"}
