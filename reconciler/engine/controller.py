@@ -32,7 +32,7 @@ class Controller:
         """One pass over all that is due. If it breaks off, all is looked at again."""
         site, shared = self.site, self.site.shared
         one = Pass(site, self._sites, site.agenda.take())
-        began = shared.clock.monotonic()
+        began, generation = shared.clock.monotonic(), shared.ledger.generation
         self.busy, finished = True, False
         try:
             self._announce(await one.run())
@@ -40,6 +40,10 @@ class Controller:
             finished = True
         except (OutdatedStateError, MovedError):
             pass
+        except KeyError:
+            # State that was read anew may lack a scope. Such a pass could commit nothing anyway.
+            if generation == shared.ledger.generation:
+                raise
         finally:
             self.busy = False
             if not finished:

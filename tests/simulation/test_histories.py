@@ -63,3 +63,16 @@ def test_a_record_that_is_split_as_it_moves_leaves_no_status_behind(simulation):
     simulation.operator.settle()
 
     assert simulation.referee.state.entries.keys() == {"Record/a#p", "Record/a#q"}
+
+
+def test_a_pass_that_is_overtaken_by_a_reload_of_the_state_starts_again(simulation):
+    simulation.begin(grace=60, backend="east")
+    simulation.add_bundle(broken=False, label="a", members="nl", pace=AT_LEISURE)
+    simulation.accept(pace=AT_LEISURE)
+    simulation.lose_database(pace=AT_LEISURE)
+    simulation.fail_database(how="reply lost", pace=AT_LEISURE)
+    simulation.add_machine(backend="west", label="b", mishap=None, name="y", pace=AT_LEISURE)
+    simulation.hide(backend="east", pick=5, pace=AT_LEISURE)
+    simulation.operator.settle()
+
+    assert len(simulation.referee.state.rows) == 5
