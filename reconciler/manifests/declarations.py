@@ -125,6 +125,9 @@ def declare(backend: Backend, kind: str, spec: Any, origin: Origin) -> tuple[Tar
         return tuple(backend.provider.declare(backend.placement, model))
     except SpecError as error:
         raise _at_field(error) from None
+    except OSError as error:
+        message = f"{error.filename!s:.200} cannot be read: {error.strerror}"
+        raise FieldErrors([(("spec",), message)]) from None
 
 
 def _place_despite(

@@ -365,6 +365,7 @@ def test_the_daemon_repairs_by_watch_and_is_quiet_otherwise(
         ("object: {apiVersion: v1, kind: Secret, metadata: {name: a/b}}", "without /"),
         ("object: {apiVersion: v1, kind: List, items: []}", "belongs in a KubernetesBundle"),
         ("files: [missing/*.yaml]", "no file matches"),
+        pytest.param(f"files: [{'x' * 300}]", "cannot be read: File name too long", id="long"),
         ("helm: {chart: shop, repo: 'https://charts.example.test'}", "needs `version`"),
         ("namespace: shop", "exactly one of"),
     ],
