@@ -63,7 +63,7 @@ def test_a_mistake_is_one_error_with_file_line_and_cause(directory, text, expect
     ("data", "expected"),
     [
         (JSON.replace(b"]}", b'],\n "type": "A"}'), "web.json:3: duplicate key 'type'"),
-        (b'{"a": 1,\n}', "web.json:2: invalid JSON"),
+        (b'{"a": 1\n"b": 2}', "web.json:2: invalid JSON"),
         (b'{\n// why\n"a": 1}', "web.json:2: JSON allows no comments"),
         (b"```json\n{}\n```", "web.json:1: this line is a Markdown code fence"),
         (b'\n{"a": "\\ud800"}', "web.json:2: a \\u escape names no character"),

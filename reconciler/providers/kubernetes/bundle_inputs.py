@@ -7,6 +7,7 @@ import tarfile
 from collections.abc import Iterator
 from hashlib import sha256
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from reconciler.providers import SpecError
 from reconciler.providers.kubernetes.specs import BundleSpec
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_MOST_FILES = 20_000
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # The fields of a kustomization whose values, at any depth, can be paths.
 _PATH_FIELDS = frozenset(
@@ -105,9 +107,19 @@ def _matches(pattern: Path) -> list[Path]:
 
 def _walk(directory: Path) -> Iterator[Path]:
     """Unlike `os.walk`, it fails on a directory that it cannot read."""
-    for path in sorted(directory.iterdir()):
-        if not path.name.startswith("."):
-            yield from _walk(path) if path.is_dir() else [path]
+    visits = count(1)
+
+    def below(parent: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+        real = parent.resolve()
+        for path in () if real in above else sorted(parent.iterdir()):
+            if next(visits) > _MOST_FILES:
+                raise SpecError(
+                    "", f"{directory} holds more than the limit of {_MOST_FILES:,} files"
+                )
+            if not path.name.startswith("."):
+                yield from below(path, (*above, real)) if path.is_dir() else [path]
+
+    return below(directory, ())
 
 
 def _kustomization(directory: Path) -> Path | None:

@@ -8,7 +8,9 @@ import threading
 import pytest
 
 from reconciler.conformance.driver import OWNER, Resource
-from reconciler.providers import Difference, Equal, Mark, Status, Unplaced, Update
+from reconciler.providers import Difference, Equal, Mark, SpecError, Status, Unplaced, Update
+from reconciler.providers.kubernetes.bundle_inputs import check_paths
+from reconciler.providers.kubernetes.specs import BundleSpec
 from tests.providers.kubernetes.objects import (
     config_map,
     definition,
@@ -211,6 +213,20 @@ def test_an_api_that_is_down_stops_only_the_charts_that_ask_for_its_kinds(
     for chart in (inner, outer):
         (only,) = session.render({"helm": {"chart": chart}})
         assert (only.status, only.reason, only.address) == (Status.UNKNOWN, "ApiUnavailable", "")
+
+
+def test_links_that_lead_in_a_circle_are_followed_once(session, tmp_path):
+    write_files(tmp_path, {"app/one.yaml": stream(config_map("one"))})
+    for name in ("here", "again"):
+        (tmp_path / "app" / name).symlink_to(".")
+    assert len(session.render({"files": [str(tmp_path / "app")]})) == 1
+
+
+def test_a_directory_with_too_many_files_is_refused(tmp_path):
+    for number in range(20_001):
+        (tmp_path / str(number)).touch()
+    with pytest.raises(SpecError, match="more than the limit of 20,000 files"):
+        check_paths(BundleSpec(files=[tmp_path]))
 
 
 def test_a_chart_is_fetched_from_its_repository_at_its_version(session, tmp_path):
