@@ -166,7 +166,7 @@ def repair(server: ApiServer, path: str) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--objects", type=int, default=1000)
-    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--repeat", type=int, default=7)
     options = parser.parse_args()
     contenders = (bare, kubectl, reconciler, opentofu)
     with ApiServer() as server:

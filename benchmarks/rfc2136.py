@@ -124,7 +124,7 @@ def run(contender: Contender, server: Bind, records: Sequence[Record]) -> tuple[
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=10_000)
-    parser.add_argument("--repeat", type=int, default=3, help="rounds, of which the median counts")
+    parser.add_argument("--repeat", type=int, default=7, help="rounds, of which the median counts")
     options = parser.parse_args()
     records = [record(number) for number in range(options.records)]
     # As pip has done for octoDNS, and does not for an editable install.
