@@ -14,7 +14,7 @@ from reconciler.manifests.envelope import (
     LifecycleFields,
     ResourceEnvelope,
 )
-from reconciler.manifests.references import KEYS, Reference, find_references
+from reconciler.manifests.references import Reference, find_references
 from reconciler.manifests.revision import Backend, Manifest
 from reconciler.manifests.validation import (
     FieldErrors,
@@ -26,6 +26,7 @@ from reconciler.manifests.validation import (
 from reconciler.model import pointer
 from reconciler.model.errors import SpecError
 from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.references import KEYS
 from reconciler.model.target import Target
 from reconciler.providers.contract import Provider
 from reconciler.providers.fields import Fields, Origin

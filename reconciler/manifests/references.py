@@ -10,9 +10,9 @@ from reconciler.manifests.envelope import ReferenceFields
 from reconciler.manifests.validation import FieldErrors, FieldPath, validate
 from reconciler.model import pointer
 from reconciler.model.frozen import frozen
+from reconciler.model.references import is_reference
 from reconciler.providers.fields import Origin
 
-KEYS = ("fromEnv", "fromFile", "fromOutput")
 MAX_SECRET_BYTES = 2**20
 
 
@@ -46,7 +46,7 @@ def find_references(tree: Any, origin: Origin, path: FieldPath = ()) -> Iterator
     if isinstance(tree, list):
         for index, item in enumerate(tree):
             yield from find_references(item, origin, (*path, index))
-    elif isinstance(tree, dict) and path and len(tree) == 1 and next(iter(tree)) in KEYS:
+    elif path and is_reference(tree):
         fields = validate(ReferenceFields, tree, ("spec", *path))
         if fields.from_output:
             yield Reference(path, "output", fields.from_output.resource, fields.from_output.field)

@@ -4,6 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from reconciler.model.pointer import lookup, split
+from reconciler.model.references import is_reference
 from reconciler.providers.kubernetes import keys, trees
 from reconciler.providers.kubernetes.desired import LAST_APPLIED, SERVER_SET
 from reconciler.providers.kubernetes.keys import Kind, Object, Ref
@@ -55,7 +56,6 @@ _ASSIGNED = {
     keys.NAMESPACE: ["/spec"],
     Kind("batch", "Job"): ["/spec/selector", *_JOB_LABELS],
 }
-_REFERENCES = frozenset({"fromEnv", "fromFile", "fromOutput"})
 _DEFAULTS = {
     "creationTimestamp": None,
     "dnsPolicy": "ClusterFirst",
@@ -100,8 +100,7 @@ def exported(live: Object) -> Object:
 def reads_as_reference(tree: Any) -> bool:
     """Whether a manifest would take a part of this data for a secret or an output to fill in."""
     if isinstance(tree, dict):
-        alone = len(tree) == 1 and tree.keys() <= _REFERENCES
-        return alone or any(map(reads_as_reference, tree.values()))
+        return is_reference(tree) or any(map(reads_as_reference, tree.values()))
     return isinstance(tree, list) and any(map(reads_as_reference, tree))
 
 

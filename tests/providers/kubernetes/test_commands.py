@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from reconciler.conformance import LoseReply, Refuse
-from reconciler.manifests import references
+from reconciler.model import references
 from testbed.command import document, eventually
 from testbed.kubernetes import TENANT_TOKEN, ApiServer
 from tests.providers.kubernetes.objects import (

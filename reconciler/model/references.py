@@ -1,0 +1,7 @@
+"""The shape by which a value in a spec is told to be a reference."""
+
+KEYS = ("fromEnv", "fromFile", "fromOutput")
+
+
+def is_reference(tree: object) -> bool:
+    return isinstance(tree, dict) and len(tree) == 1 and next(iter(tree)) in KEYS
