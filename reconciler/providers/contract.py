@@ -228,6 +228,17 @@ class Provider(ABC, Generic[Wanted, Live]):
         could be one of them, by our mark or by family.
         """
 
+    async def resync(
+        self, scope: str, probes: Mapping[Key, Probe[Wanted]], *, inventory: bool
+    ) -> Mapping[Key, Observation[Live] | str]:
+        """As a whole `observe`, or as `inventory`, for a caller that only looks for changes.
+
+        A declared object with our mark may be given as its version alone, to save memory.
+        """
+        return await (
+            self.inventory(scope) if inventory else self.observe(scope, probes, whole=True)
+        )
+
     @abstractmethod
     async def assess(
         self, scope: str, puts: Sequence[Put[Wanted, Live]], *, thorough: bool

@@ -70,18 +70,14 @@ class DriftDetector:
         controller, sets = self._controller, self._controller.exclusive
         probes = {settled.key: settled.probe for settled in known.values()}
         exclusive = scope in sets.by_scope()
-        found = await controller.calls.ask(
-            provider.inventory(scope) if exclusive else provider.observe(scope, probes, whole=True)
-        )
+        found = await controller.calls.ask(provider.resync(scope, probes, inventory=exclusive))
         if isinstance(found, Unknown):
             return found
         controller.queue.add(
             address
             for address, settled in known.items()
-            if not (
-                isinstance(live := found.get(settled.key), Present)
-                and live.version == settled.version
-            )
+            if (live.version if isinstance(live := found.get(settled.key), Present) else live)
+            != settled.version
         )
         if exclusive and (gap := sets.claim(provider, controller.calls, scope, found, work)):
             return gap

@@ -32,7 +32,7 @@ class ExclusiveSets:
         listings: dict[Address, Unknown | None] = {}
         for scope, each in self.by_scope().items():
             if scope in self._scopes.bound and scope not in self._scopes.faults:
-                found = await calls.ask(provider.inventory(scope))
+                found = await calls.ask(provider.resync(scope, {}, inventory=True))
                 listing = {"": found} if isinstance(found, Unknown) else found
                 listings[each.address] = self.claim(provider, calls, scope, listing, work)
         return listings
@@ -42,7 +42,7 @@ class ExclusiveSets:
         provider: Provider,
         calls: ProviderCalls,
         scope: str,
-        listing: Mapping[Key, Observation],
+        listing: Mapping[Key, Observation | str],
         work: Work,
     ) -> Unknown | None:
         """Add what the scope's set claims of a listing to the work. Return why it is not whole."""

@@ -29,7 +29,7 @@ class Claims:
 
     def rows_for(
         self,
-        listing: Mapping[Key, Observation],
+        listing: Mapping[Key, Observation | str],
         scope_id: str,
         stored: Index[Key, str],
         *,

@@ -69,13 +69,13 @@ def probe_for(pair: Pair) -> Probe:
 
 
 def strays_in(
-    found: Mapping[Key, Observation],
+    found: Mapping[Key, Observation | str],
     asked: Collection[Key],
     known: Callable[[Key], object],
     owner: str,
 ) -> tuple[Key, ...]:
     """Return the keys of objects with our mark and neither a row nor a manifest."""
-    extra = (key for key in sorted(found.keys() - asked) if not known(key))
+    extra = sorted(key for key in found.keys() - asked if not known(key))
     return tuple(
         key
         for key in extra
@@ -102,7 +102,12 @@ class _ScopeReader:
             return keyed
         pairs, unknown = keyed
         probes = await compute(len(pairs), lambda: {p.key or "": probe_for(p) for p in pairs})
-        whole = self._snapshot.whole
+        whole = self._snapshot.complete
+        if self._snapshot.whole and not whole:
+            listed = await self._calls.ask(self._provider.resync(self._scope, {}, inventory=False))
+            if isinstance(listed, Unknown):
+                return listed
+            self._note_strays(listed, probes)
         if not (probes or whole):
             return unknown
         found = await self._calls.ask(self._provider.observe(self._scope, probes, whole=whole))
@@ -111,14 +116,17 @@ class _ScopeReader:
         if whole:
             if outage := _outage_in(found):
                 return outage
-            strays = strays_in(found, probes, self._is_known, self._policy.owner)
-            self._result.strays[self._scope] = strays
+            self._note_strays(found, probes)
         observations = await compute(len(pairs), lambda: self._observations(pairs, found))
         if fault := await self._assess(observations):
             return fault
         await self._find_successors(observations)
         await self._prepare_removals(observations)
         return await self._fault_of_identity(observations) or observations + unknown
+
+    def _note_strays(self, found: Mapping[Key, Observation | str], asked: Collection[Key]) -> None:
+        strays = strays_in(found, asked, self._is_known, self._policy.owner)
+        self._result.strays[self._scope] = strays
 
     async def _give_keys(
         self, pairs: Sequence[Pair]

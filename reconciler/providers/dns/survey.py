@@ -41,7 +41,7 @@ class Survey:
         self._managed: dict[tuple[str, str], str] = {}
 
     async def some(self, listing: Listing, probes: Mapping[Key, Probe[RecordSet]]) -> Observations:
-        found, unmarked = await self._see(listing, probes, self._sightings)
+        found, unmarked = await self._see(listing, probes, {})
         if unmarked:
             sets = [split_key(key)[:2] for key in unmarked]
             names = {note for pair in sets if self._in_zone(note := note_name(*pair))}
@@ -51,8 +51,10 @@ class Survey:
             _name_managers(found, unmarked, managed, notes)
         return found
 
-    async def whole(self, listing: Listing, probes: Mapping[Key, Probe[RecordSet]]) -> Observations:
-        """With every other key that bears our mark."""
+    async def whole(
+        self, listing: Listing, probes: Mapping[Key, Probe[RecordSet]], omitted: Iterable[Key] = ()
+    ) -> Observations:
+        """With every other key that bears our mark. `omitted` exist, but are not in the listing."""
         strays = {}
         async for chunk in in_slices(listing.items()):
             for name, entries in chunk:
@@ -60,13 +62,13 @@ class Survey:
                     for key in self._viewpoint.marked_keys(name, entries):
                         if key not in probes and self._in_zone(name):
                             strays[key] = _UNRECORDED
-        found = await self._see_all(listing, {**probes, **strays} if strays else probes)
+        found = await self._see_all(listing, {**probes, **strays} if strays else probes, omitted)
         for key in strays:
             if isinstance(found[key], Absent):
                 del found[key]
         return found
 
-    async def everything(self, listing: Listing) -> Observations:
+    async def everything(self, listing: Listing, omitted: Iterable[Key] = ()) -> Observations:
         keys, unseen = {}, {}
         async for chunk in in_slices(listing.items()):
             for name, entries in chunk:
@@ -74,10 +76,10 @@ class Survey:
                     unseen[name] = entries
                 elif self._in_zone(name):
                     keys.update(dict.fromkeys(all_keys(name, _with_managers(entries)), _UNRECORDED))
-        return {**await self._see_all(listing, keys), **unseen}
+        return {**await self._see_all(listing, keys, omitted), **unseen}
 
     async def _see_all(
-        self, listing: Listing, probes: Mapping[Key, Probe[RecordSet]]
+        self, listing: Listing, probes: Mapping[Key, Probe[RecordSet]], omitted: Iterable[Key]
     ) -> Observations:
         sightings: dict[Key, _Sighting] = {}
         found, unmarked = await self._see(listing, probes, sightings)
@@ -90,7 +92,7 @@ class Survey:
             for entry in entries
             if entry.type == "TXT" and manager_in(entry.value)
         ]
-        self._managed = managed = managed_sets(listing, set(noted))
+        self._managed = managed = managed_sets(_with(omitted, listing) if noted else {}, set(noted))
         async for keys in in_slices(unmarked):
             _name_managers(found, keys, managed, listing)
         return found
@@ -124,6 +126,14 @@ def _joins_unmarked(key: Key, entries: tuple[Entry, ...]) -> bool:
     """Whether the key is a new shared value in a set that another tool may own."""
     _, rtype, part = split_key(key)
     return bool(part) and any(entry.type == rtype and not entry.claim for entry in entries)
+
+
+def _with(keys: Iterable[Key], listing: Listing) -> Listing:
+    """Add an entry of the right type for each key, since a note is read by what exists."""
+    added: dict[str, tuple[Entry, ...]] = {}
+    for name, rtype, _ in map(split_key, keys):
+        added[name] = (*added.get(name, ()), Entry(rtype, "", 0))
+    return {**added, **listing} if added else listing
 
 
 def _with_managers(entries: tuple[Entry, ...]) -> list[Entry]:

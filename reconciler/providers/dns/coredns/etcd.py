@@ -1,6 +1,7 @@
 """Ranges, transactions and watches, within etcd's default limits."""
 
 from base64 import b64decode, b64encode
+from bisect import bisect_left
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 
 import anyio
@@ -13,6 +14,9 @@ from reconciler.providers.dns.coredns.gateway import TOO_LARGE, Gateway, Json
 MAX_GUARDS = 100
 _NESTED = 128 - MAX_GUARDS
 _SPANS_PER_REQUEST = 500
+# etcd gives this many keys of one range in less time than it takes to look one span up.
+_KEYS_PER_SPAN = 4
+_MANY_SPANS = 50
 # About 2 MiB of records. etcd walks the rest of the range for each page, so few pages are faster.
 _PAGE = 10_000
 
@@ -20,7 +24,7 @@ Consumer = Callable[[list[Json]], Coroutine[object, object, None]]
 
 
 def encoded(text: str) -> str:
-    return b64encode(text.encode(errors="surrogateescape")).decode()
+    return b64encode(_bytes(text)).decode()
 
 
 def decoded(base64: str) -> str:
@@ -71,6 +75,31 @@ class Etcd:
 
     async def peek(self, spans: Sequence[Span], limit: int = 0) -> list[Json]:
         """The range reply for each span, of at most `limit` pairs."""
+        many = limit and len(spans) >= _MANY_SPANS and all(span.end for span in spans)
+        return (many and await self._peek_as_one(spans, limit)) or await self._peek(spans, limit)
+
+    async def _peek_as_one(self, spans: Sequence[Span], limit: int) -> list[Json] | None:
+        """Read one range that holds all the spans, unless too many other keys lie between them."""
+        bounds = [(_bytes(span.start), _bytes(span.end)) for span in spans]
+        start, end = min(start for start, _ in bounds), max(end for _, end in bounds)
+        whole = Span(*(each.decode(errors="surrogateescape") for each in (start, end)))
+        (sample,) = await self._peek([whole], 1)
+        if int(sample.get("count", 0)) > (most := _KEYS_PER_SPAN * len(spans)):
+            return None
+        try:
+            (reply,) = await self._peek([whole], most)
+        except BackendError as error:
+            if error.reason != TOO_LARGE:
+                raise
+            return None
+        if reply.get("more"):
+            return None
+        pairs = reply.get("kvs", [])
+        keys = [b64decode(pair["key"]) for pair in pairs]
+        each = (pairs[bisect_left(keys, start) : bisect_left(keys, end)] for start, end in bounds)
+        return [{"kvs": found[:limit], "more": len(found) > limit} for found in each]
+
+    async def _peek(self, spans: Sequence[Span], limit: int) -> list[Json]:
         if len(spans) <= _SPANS_PER_REQUEST:
             reads = [{"request_range": {**span.json(), "limit": limit}} for span in spans]
             try:
@@ -79,7 +108,7 @@ class Etcd:
                 if error.reason != TOO_LARGE or len(spans) == 1:
                     raise
         half = len(spans) // 2
-        return await self.peek(spans[:half], limit) + await self.peek(spans[half:], limit)
+        return await self._peek(spans[:half], limit) + await self._peek(spans[half:], limit)
 
     async def commit(self, guards: Sequence[Json], writes: Mapping[str, str | None]) -> bool:
         """Put these values, and delete the keys that have none, if all guards hold."""
@@ -116,6 +145,10 @@ class Etcd:
         except* BackendError as errors:
             raise errors.exceptions[0] from None
         return page
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _transaction(guards: Sequence[Json], operations: Sequence[Json]) -> Json:

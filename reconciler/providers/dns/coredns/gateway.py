@@ -1,6 +1,5 @@
 """Calls to etcd's JSON gateway: logging in, failing over, and telling its word from noise."""
 
-import json
 import math
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -8,6 +7,7 @@ from typing import Any
 
 import anyio
 import httpx
+import msgspec
 
 from reconciler.model.secrets import Secrets
 from reconciler.providers import BackendError, Context
@@ -53,7 +53,7 @@ class Gateway:
             # Loading the system's roots takes longer than a small pass.
             verify=tls_context(config.tls) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # Without this a member that has lost its quorum hangs, and its watches fall silent.
-            headers={"Grpc-Metadata-hasleader": "true"},
+            headers={"Grpc-Metadata-hasleader": "true", "Content-Type": "application/json"},
             timeout=None,
             trust_env=False,
         )
@@ -141,7 +141,8 @@ class Gateway:
 
     def _request(self, endpoint: str, path: str, body: Mapping[str, object]) -> httpx.Request:
         url = f"{endpoint}/v3/{path}"
-        return self._client.build_request("POST", url, json=body, headers=self._headers())
+        content = msgspec.json.encode(body)
+        return self._client.build_request("POST", url, content=content, headers=self._headers())
 
     def _headers(self) -> dict[str, str]:
         return {"Authorization": self._token} if self._token else {}
@@ -196,8 +197,8 @@ def _excerpt(text: str, secrets: Secrets) -> str:
 def _result(line: str, secrets: Secrets) -> Json:
     """A watch fails under HTTP 200, and its stream stays open."""
     try:
-        result = dict(json.loads(line)["result"])
-    except (ValueError, LookupError, TypeError):
+        result = dict(msgspec.json.decode(line)["result"])
+    except (msgspec.DecodeError, ValueError, LookupError, TypeError):
         cause = _excerpt(line, secrets)
         raise BackendError("BadResponse", f"etcd ended the watch: {cause}") from None
     if result.get("canceled"):

@@ -1,6 +1,6 @@
 """Reads a zone, or a few names of it, and decodes only the keys that changed."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 
 from reconciler.model.frozen import frozen
 from reconciler.providers import BackendError, Context, Key
@@ -10,6 +10,7 @@ from reconciler.providers.dns.coredns.etcd import Etcd, Span
 from reconciler.providers.dns.coredns.gateway import COMPACTED, Json
 from reconciler.providers.dns.coredns.keys import Keyspace, Role, Stored
 from reconciler.providers.dns.coredns.limits import TYPES
+from reconciler.providers.dns.coredns.summaries import Summaries, Summarize, Summary, checksum
 from reconciler.providers.dns.records import Entry, Listing, key_of, part_of
 from reconciler.providers.dns.survey import in_slices
 
@@ -17,6 +18,10 @@ from reconciler.providers.dns.survey import in_slices
 _CROWD = 50
 # Looking a name up costs about as much as listing this many keys.
 _LOOKUP_COST = 5
+# A key that was just written is decoded for the watch, and again for the read that confirms it.
+_RECENT = 2000
+
+Entries = tuple[Entry[Keys], ...]
 
 
 @frozen
@@ -25,7 +30,7 @@ class Site:
 
     name: str
     keys: Keys
-    entries: tuple[Entry[Keys], ...]
+    entries: Entries
     spans: list[Span]
     newest: int
     """The highest revision in `spans`."""
@@ -39,25 +44,32 @@ class Reader:
         self._etcd = etcd
         self._keyspace = keyspace
         self._context = context
-        self._decoded: dict[str, Stored] = {}
-        self._assembled: dict[str, tuple[list[Stored], tuple[Entry[Keys], ...]]] = {}
+        # The last listing, by checksum. A key is in one of these two.
+        self._decoded: Mapping[int, Stored] = {}
+        self._summaries: Mapping[int, Summary] = {}
+        self._recent: dict[int, Stored] = {}
         self._listed = False
         # Leaves that other tools named, as the last listing and the watch have shown them.
         self._foreign_leaves: dict[str, frozenset[str]] = {}
 
     async def read(self, names: Collection[str] | None) -> Listing:
-        if names is not None and len(names) <= max(1000, len(self._decoded) / _LOOKUP_COST):
+        size = len(self._decoded) + len(self._summaries)
+        if names is not None and len(names) <= max(1000, size / _LOOKUP_COST):
             return {name: site.entries for name, site in (await self.sites(names)).items()}
+        return (await self.whole(None))[0]
+
+    async def whole(self, summarize: Summarize | None) -> tuple[Listing, dict[Key, str]]:
+        """Return the zone, less the names that can be summarized, and the versions at those."""
         try:
-            return await self._whole()
+            return await self._whole(summarize)
         except BackendError as error:
             if error.reason != COMPACTED:
                 raise
-        return await self._whole()
+        return await self._whole(summarize)
 
     async def sites(self, names: Collection[str]) -> dict[str, Site]:
         sites = {}
-        async for chunk in in_slices(names):
+        async for chunk in in_slices(sorted(names)):
             spans = [self._keyspace.around(name) for name in chunk]
             replies = await self._etcd.peek(spans, _CROWD)
             for name, span, reply in zip(chunk, spans, replies, strict=True):
@@ -70,11 +82,7 @@ class Reader:
 
     def touched_by(self, event: Json) -> Iterator[Key]:
         """The keys of ours that a watch event may concern."""
-        if event.get("type") == "DELETE":
-            self._decoded.pop(event["kv"]["key"], None)
-            versions = []
-        else:
-            versions = [self._decode(event["kv"])]
+        versions = [] if event.get("type") == "DELETE" else [self._decode(event["kv"])]
         if "prev_kv" in event:
             versions.append(self._keyspace.decode(event["prev_kv"]))
         for stored in versions:
@@ -84,39 +92,36 @@ class Reader:
             if stored.claim and stored.claim.shared:
                 yield key_of(stored.name, stored.type, part_of(stored.value))
 
-    async def _whole(self) -> Listing:
-        decoded: dict[str, Stored] = {}
-        by_name: dict[str, list[Stored]] = {}
-        foreign: list[Stored] = []
+    async def _whole(self, summarize: Summarize | None) -> tuple[Listing, dict[Key, str]]:
+        summaries = Summaries(self._summaries, summarize) if summarize else None
+        decoded: dict[int, Stored] = {}
         # What the watch adds from now on may be newer than this listing.
         earlier = self._foreign_leaves.copy()
 
         async def take(pairs: list[Json]) -> None:
             async for chunk in in_slices(pairs):
-                for pair in chunk:
-                    stored = decoded[pair["key"]] = self._decode(pair)
-                    by_name.setdefault(stored.name, []).append(stored)
-                    if not stored.claim:
-                        foreign.append(stored)
+                if summaries:
+                    decoded.update(summaries.sift(chunk, self._decode))
+                else:
+                    decoded.update((checksum(pair), self._decode(pair)) for pair in chunk)
 
         await self._etcd.scan(self._keyspace.around(self._keyspace.zone), take)
-        assembled, listing = {}, {}
-        async for names in in_slices(by_name.items()):
-            for name, keys in names:
-                known = self._assembled.get(name)
-                if known is None or known[0] != keys:
-                    known = keys, entries_of(keys, self._context.owner)
-                assembled[name], listing[name] = known, known[1]
-                if len(known[1]) > 1:
-                    self._warn_of_limits(name, known[1])
-        self._decoded, self._assembled, self._listed = decoded, assembled, True
+        versions, spoilt = summaries.finish() if summaries else ({}, set())
+        self._decoded, self._summaries = decoded, summaries.by_checksum if summaries else {}
+        self._listed = True
+        by_name: dict[str, list[Stored]] = {}
+        async for keys in in_slices(decoded.values()):
+            for stored in keys:
+                by_name.setdefault(stored.name, []).append(stored)
         async for leaves in in_slices(earlier.items()):
             for name, known_keys in leaves:
                 self._forget(name, known_keys.difference(s.key for s in by_name.get(name, ())))
-        async for chunk in in_slices(foreign):
-            for stored in chunk:
-                self._warn_of_harm(stored)
-        return listing
+        listing: dict[str, Entries] = {}
+        async for names in in_slices(by_name.items()):
+            listing.update((name, entries_of(keys, self._context.owner)) for name, keys in names)
+        listing.update((name, site.entries) for name, site in (await self.sites(spoilt)).items())
+        await self._warn(listing, decoded.values())
+        return listing, versions
 
     async def _crowded(self, name: str) -> Site:
         if not self._listed:
@@ -142,33 +147,36 @@ class Reader:
         return Site(name, keys, entries, spans, newest, below, crowded)
 
     def _decode(self, pair: Json) -> Stored:
-        stored = self._decoded.get(pair["key"])
-        # Revisions start again after a wipe, so they alone do not show that it is the same.
-        if (
-            stored is None
-            or stored.raw != pair.get("value", "")
-            or stored.revision != pair["mod_revision"]
-            or stored.created != pair["create_revision"]
-        ):
-            stored = self._decoded[pair["key"]] = self._keyspace.decode(pair)
-            if stored.role is Role.LEAF and not stored.our_leaf:
-                known = self._foreign_leaves.get(stored.name, frozenset())
-                self._foreign_leaves[stored.name] = known | {stored.key}
+        if stored := self._decoded.get(number := checksum(pair)):
+            return stored
+        if not (stored := self._recent.get(number)):
+            if len(self._recent) >= _RECENT:
+                self._recent.clear()
+            stored = self._recent[number] = self._keyspace.decode(pair)
+        if stored.role is Role.LEAF and not stored.our_leaf:
+            known = self._foreign_leaves.get(stored.name, frozenset())
+            self._foreign_leaves[stored.name] = known | {stored.key}
         return stored
 
-    def _warn_of_limits(self, name: str, entries: tuple[Entry[Keys], ...]) -> None:
-        if any(entry.claim and entry.claim.mark.owner == self._context.owner for entry in entries):
-            for notice in notices(name, entries, self._keyspace):
-                self._context.warn(notice)
+    async def _warn(self, listing: Mapping[str, Entries], keys: Iterable[Stored]) -> None:
+        held, owner = set(), self._context.owner
+        async for names in in_slices(listing.items()):
+            for name, entries in names:
+                if any(entry.claim and entry.claim.mark.owner == owner for entry in entries):
+                    held.add(name)
+                    for notice in notices(name, entries, self._keyspace) if entries[1:] else ():
+                        self._context.warn(notice)
+        if harmful := [stored for stored in keys if not stored.claim and _is_harmful(stored)]:
+            held.update(summary.name for summary in self._summaries.values())
+        async for chunk in in_slices(harmful):
+            for stored in chunk:
+                self._warn_of_harm(stored, held)
 
-    def _warn_of_harm(self, stored: Stored) -> None:
+    def _warn_of_harm(self, stored: Stored, held: Container[str]) -> None:
         """Of a key that is not ours to repair, but spoils an answer that is."""
-        if not (stored.junk or stored.leaks) or stored.our_leaf or stored.role is Role.FENCE:
-            return
         above = self._keyspace.ancestors(stored.name)[:-1]
         for name in [stored.name, *above] if stored.junk and stored.role is Role.LEAF else above:
-            claims = [key.claim for key in self._assembled.get(name, ([], ()))[0] if key.claim]
-            if any(claim.mark.owner == self._context.owner for claim in claims):
+            if name in held:
                 self._context.warn(
                     f"CoreDNS cannot decode {stored.key!r}, so {name} fails; delete that key"
                     if stored.junk
@@ -176,3 +184,7 @@ class Reader:
                     f'key, or give its value "group": "{stored.name}."'
                 )
                 return
+
+
+def _is_harmful(stored: Stored) -> bool:
+    return (stored.junk or stored.leaks) and not stored.our_leaf and stored.role is not Role.FENCE

@@ -13,7 +13,7 @@ from reconciler.providers.dns.coredns.reader import Reader, Site
 from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.records import Entry, Listing
 
-_ATTEMPTS = 3
+_ATTEMPTS = 4
 _TOO_MANY = Refused(TOO_LARGE, "too many keys for one transaction")
 
 
@@ -23,16 +23,29 @@ class Writer:
         self._reader = reader
         self._keyspace = keyspace
         self._context = context
+        self._last_read: Collection[str] | None = ()
+        """Its names, or None if it was the whole zone."""
+        self._occupied: set[str] = set()
+
+    def note_vacancies(self, listing: Listing, names: Collection[str] | None) -> None:
+        """A name that held nothing is not read again for its create, whose guard checks as much."""
+        self._last_read, self._occupied = names, {name for name in listing if listing[name]}
 
     async def recall(self, names: Collection[str]) -> Listing:
         """Each name's site rides along as a last entry that is no record, to reach `commit`."""
-        sites = await self._reader.sites(names)
+        sites = {
+            name: Site(name, (), (), [self._keyspace.around(name)], 0, ())
+            for name in names
+            if name not in self._occupied and (self._last_read is None or name in self._last_read)
+        }
+        sites |= await self._reader.sites([name for name in names if name not in sites])
         return {name: (*site.entries, Entry("", "", 0, ref=site)) for name, site in sites.items()}
 
     async def commit(self, edits: Sequence[Edit]) -> Outcome:
         sites: dict[str, Site] = {edit.name: edit.before[-1].ref for edit in edits}  # type: ignore[misc]
         if len(edits) > 1 and sum(len(s.spans) + len(s.keys) for s in sites.values()) > MAX_GUARDS:
             return _TOO_MANY
+        self._occupied.update(sites)
         above = {name for edit in edits for name in self._disturbed_by(edit)} - sites.keys()
         for _ in range(_ATTEMPTS):
             outcome = await self._attempt(edits, sites | await self._read(above))
