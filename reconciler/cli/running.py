@@ -1,6 +1,5 @@
 """`run`: wires the daemon to its manifests, its database, its log and its port."""
 
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -84,10 +83,10 @@ def run(
     """Keep everything equal to the manifests, until stopped."""
     # Until the daemon takes the signal over, there is nothing to finish.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    gc.set_threshold(50_000, 10, 100)
     import anyio
 
     from reconciler.cli.logs import start_logging
+    from reconciler.cli.memory import tune_for_a_long_run
     from reconciler.engine.daemon.daemon import Daemon, Settings
     from reconciler.engine.daemon.telemetry import Telemetry
     from reconciler.notifications.notifier import Notifier
@@ -103,6 +102,7 @@ def run(
             await daemon.run()
             group.cancel_scope.cancel()
 
+    tune_for_a_long_run()
     # A token that came from a file tends to end in a newline, which no header can carry.
     token, operator_token = (http_token or "").strip(), (operator_token or "").strip()
     if token and token == operator_token:

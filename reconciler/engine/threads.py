@@ -13,7 +13,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _STORE_SECONDS = 120
-_INLINE_UP_TO = 500
+_INLINE_UP_TO = 1000
 
 
 async def in_store(

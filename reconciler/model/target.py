@@ -12,6 +12,9 @@ from reconciler.model.status import Status
 
 Wanted = TypeVar("Wanted", default=Any, covariant=True)
 
+# Shared, since an empty one for each resource adds up.
+NO_MEMO: Mapping[str, str] = {}
+
 
 @frozen
 class SpecWarning:

@@ -14,6 +14,7 @@ from reconciler.model.observation import Absent, Present, Unknown
 from reconciler.model.pointer import overlap
 from reconciler.model.state import ObjectRecord, Ref, ResourceStatus
 from reconciler.model.status import Action, Reason, Status
+from reconciler.model.target import NO_MEMO
 from reconciler.planning.context import Observed, Pair, PlanContext
 from reconciler.planning.decision import Decision
 from reconciler.planning.entries import absence, destruction, polled, status_of
@@ -369,7 +370,7 @@ class _ResourcePlanner:
             seen=old.seen or live is not None,
             born=old.born,
             ids=live.ids if live else old.ids,
-            memo={**old.memo, **target.memo, **(live.memo if live else {})},
+            memo={**old.memo, **target.memo, **(live.memo if live else {})} or NO_MEMO,
             family=(live.family if live else old.family) or target.family,
             parent=resource.parent,
             source=resource.source,

@@ -1,6 +1,9 @@
 """From a DnsRecord's spec to the record set that it asks for, and on to its targets."""
 
+from sys import intern
+
 from reconciler.model.frozen import replace
+from reconciler.model.target import NO_MEMO
 from reconciler.providers import Key, SpecError, SpecWarning, Target
 from reconciler.providers.dns import txt
 from reconciler.providers.dns.names import is_ordinary, zone_of
@@ -39,7 +42,7 @@ def record_of(spec: DnsRecord) -> RecordSet:
             raise SpecError(f"/values/{index}", str(error)) from None
     return RecordSet(
         spec.name,
-        spec.type,
+        intern(spec.type),
         tuple(sorted(values)),
         spec.ttl,
         spec.proxied,
@@ -99,5 +102,14 @@ def target_of(
         fields["quoted"] = [list(map(len, strings)) for _, strings in record.strings]
     key = key_of(record.name, record.type, part)
     return Target(
-        zone, key, record, fields, record.name, needs, part=part, order=order, warnings=warnings
+        intern(zone),
+        key,
+        record,
+        fields,
+        record.name,
+        needs,
+        memo=NO_MEMO,
+        part=part,
+        order=order,
+        warnings=warnings,
     )
