@@ -8,6 +8,9 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Table
 
 from reconciler.model.errors import StoreError
+from reconciler.model.frozen import replace
+from reconciler.model.state import ObjectRecord, ResourceStatus
+from reconciler.model.target import NO_MEMO
 
 Stored = TypeVar("Stored")
 
@@ -35,6 +38,36 @@ def decode(kind: type[Stored], text: str, table: Table) -> Stored:
         raise StoreError(
             f"table {table.name} holds a damaged row ({error}); restore a backup"
         ) from None
+
+
+class SharedText:
+    """Has decoded records hold each name once between them, to save memory."""
+
+    def __init__(self) -> None:
+        self._one = dict[str, str]().setdefault
+
+    def row(self, row: ObjectRecord) -> ObjectRecord:
+        one = self._one
+        return replace(
+            row,
+            scope=one(row.scope, row.scope),
+            key=one(row.key, row.key),
+            address=one(row.address, row.address),
+            parent=one(row.parent, row.parent),
+            source=one(row.source, row.source),
+            memo=row.memo or NO_MEMO,
+        )
+
+    def entry(self, entry: ResourceStatus) -> ResourceStatus:
+        one = self._one
+        return replace(
+            entry,
+            scope=one(entry.scope, entry.scope),
+            key=entry.key and one(entry.key, entry.key),
+            address=one(entry.address, entry.address),
+            parent=one(entry.parent, entry.parent),
+            backend=one(entry.backend, entry.backend),
+        )
 
 
 def _plain(value: object) -> object:

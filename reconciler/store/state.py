@@ -22,7 +22,7 @@ from reconciler.model.state import (
 )
 from reconciler.store import tables
 from reconciler.store.bulk import delete_many, insert_many
-from reconciler.store.codec import decode, encode
+from reconciler.store.codec import SharedText, decode, encode
 from reconciler.store.commands import append_command, commands_between
 from reconciler.store.database import Database
 from reconciler.store.history import append_events
@@ -93,15 +93,18 @@ class StateStore:
 
 
 def load_state(connection: Connection, owner: str) -> tuple[State, int]:
-    def records(table: Table, kind: type[Record]) -> list[Record]:
+    def records(table: Table, kind: type[Record]) -> Iterator[Record]:
         stored = connection.scalars(select(table.c.data).where(table.c.owner == owner))
-        return [decode(kind, text, table) for some in stored.partitions(2000) for text in some]
+        return (decode(kind, text, table) for some in stored.partitions(2000) for text in some)
 
+    copies = SharedText()
+    rows = {row.ref: row for row in map(copies.row, records(tables.objects, ObjectRecord))}
+    entries = {e.id: e for e in map(copies.entry, records(tables.entries, ResourceStatus))}
     head = connection.execute(select(tables.owners).where(tables.owners.c.owner == owner)).first()
     state = State(
         scopes={scope.id: scope for scope in records(tables.scopes, Scope)},
-        rows={row.ref: row for row in records(tables.objects, ObjectRecord)},
-        entries={entry.id: entry for entry in records(tables.entries, ResourceStatus)},
+        rows=rows,
+        entries=entries,
         backends={backend.name: backend for backend in records(tables.backends, BackendState)},
         pauses=decode(tuple[Pause, ...], head.pauses, tables.owners) if head else (),
         manifests=load_manifests_state(connection, owner),

@@ -3,6 +3,7 @@
 It polls, which also sees a swapped link, a remounted ConfigMap and a network file system.
 """
 
+import time
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -19,6 +20,8 @@ from reconciler.store.database import Database
 from reconciler.store.lease import Loaded
 
 _POLL_SECONDS = 0.2
+# Many files are polled less often while none changes: with this share of a core, or this often.
+_IDLE_SHARE, _IDLE_SECONDS = 0.005, 1
 # How long an edit waits for the disk to rest, so that a file is not read while it is written.
 _RESTLESS_SECONDS = 1
 _LOOK_SECONDS = 2
@@ -73,19 +76,24 @@ class Reloader:
     async def run(self) -> None:
         await self._load_if_changed()
         previous = self._fingerprint
-        in_step_at = self._clock.monotonic()
+        restless_since: float | None = None
         while True:
             began = self._clock.monotonic()
-            current = await in_thread(self._source.fingerprint)
-            cost = self._clock.monotonic() - began
-            overdue = began - in_step_at > _RESTLESS_SECONDS
+            current, cpu = await in_thread(self._timed_fingerprint)
+            pause = 20 * (self._clock.monotonic() - began)
             if current == self._fingerprint:
-                in_step_at = began
-            elif current == previous or overdue:
+                restless_since, pause = None, max(pause, min(cpu / _IDLE_SHARE, _IDLE_SECONDS))
+            elif restless_since is None:
+                restless_since = began
+            elif current == previous or began - restless_since > _RESTLESS_SECONDS:
                 await self._load_if_changed()
-                in_step_at = self._clock.monotonic()
+                restless_since = None
             previous = current
-            await anyio.sleep(min(max(_POLL_SECONDS, 20 * cost), 5))
+            await anyio.sleep(min(max(_POLL_SECONDS, pause), 5))
+
+    def _timed_fingerprint(self) -> tuple[object, float]:
+        began = time.thread_time()
+        return self._source.fingerprint(), time.thread_time() - began
 
     async def _load_if_changed(self) -> None:
         async with self._loading:
