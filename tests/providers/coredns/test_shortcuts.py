@@ -22,7 +22,8 @@ def versions(found):
 
 
 def resync(installation, *specs, inventory=False):
-    probes = {key: Probe(target) for key, target in installation.targets(specs).items()}
+    targets = installation.targets(specs).items()
+    probes = {key: Probe(target, installation.ids.get(key, ())) for key, target in targets}
     return installation.call(installation.provider.resync, probes, inventory=inventory)
 
 
@@ -64,6 +65,22 @@ def test_only_what_is_declared_and_ours_is_given_by_its_version(install, green, 
         assert found[f"ours.{ZONE}/A"] == blue.see(ours).version
         assert found[f"stray.{ZONE}/A"].mark.owner == "blue"
         assert found[f"theirs.{ZONE}/A"].mark.owner == "green"
+
+
+@pytest.mark.parametrize(
+    ("shared", "old", "new"),
+    [(True, "10.0.0.1", "10.9.9.9"), (False, '"host":"10.0.0.1"', '"host":"::1"')],
+    ids=["to another value", "to another type"],
+)
+def test_a_key_that_was_copied_and_then_edited_is_drift(install, etcd, shared, old, new):
+    spec = record("web", "A", "10.0.0.1", shared=shared)
+    blue = install(context={"declares": lambda scope, key: key in blue.targets([spec])})
+    blue.apply(spec)
+    ((declared, settled),) = resync(blue, spec).items()
+    ((key, text),) = etcd.items().items()
+    etcd.put(f"{key}7", text)
+    etcd.put(key, text.replace(old, new))
+    assert versions(resync(blue, spec))[declared] == blue.see(spec).version != settled
 
 
 @pytest.mark.parametrize("whole", [False, True])

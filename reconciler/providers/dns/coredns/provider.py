@@ -114,7 +114,12 @@ class CoreDns(DnsProvider):
         listing, versions = await reader.whole(partial(self._summarize, scope))
         others = versions.keys() - probes.keys()
         if undeclared := [key for key in others if not self.context.declares(scope, key)]:
-            listing = {**listing, **await reader.read({split_key(key)[0] for key in undeclared})}
+            # A stray may be a declared value that was edited, which only the probe's ids show.
+            names = {split_key(key)[0] for key in undeclared}
+            listing = {**listing, **await reader.read(names)}
+            versions = {
+                key: each for key, each in versions.items() if split_key(key)[0] not in names
+            }
         if inventory:
             found = await survey.everything(listing, versions)
         else:
