@@ -12,7 +12,7 @@ from reconciler.conformance.harness import Harness
 from reconciler.conformance.proxy import HttpProxy
 from reconciler.conformance.wire import HttpFaults, WireFaults
 from reconciler.model.errors import LeaseLostError
-from reconciler.providers import Absent, Done, Equal, Mark, Present, Provider, Update
+from reconciler.providers import Absent, Done, Equal, Mark, Present, Probe, Provider, Update
 
 
 def _delete(driver: Driver, resource: Resource) -> None:
@@ -76,6 +76,19 @@ class ProviderSuite:
         seen, missing = driver.observe_all([web, driver.declare("missing")], whole=True)
         assert isinstance(seen, Present)
         assert (seen.version, seen.mark, missing) == (live.version, live.mark, Absent())
+
+    def test_a_resync_gives_the_version_of_a_whole_read(self, driver: Driver) -> None:
+        web, _ = driver.create()
+        probes = {web.key: Probe(web.target, web.ids, web.memo, web.seen)}
+
+        def check() -> None:
+            found = driver.call(driver.provider.resync, driver.scope, probes, inventory=False)
+            seen = found[web.key]
+            assert (seen.version if isinstance(seen, Present) else seen) == driver.live(web).version
+
+        check()
+        driver.alter(web, 1)
+        check()
 
     def test_an_edit_is_previewed_and_then_made_in_place(self, driver: Driver) -> None:
         web, live = driver.create()
