@@ -34,7 +34,7 @@ QUIET_PASSES = 3
 
 
 def count_row_writes(database: sqlite3.Connection) -> None:
-    """Of every table but `owners`, where the lease is renewed whether or not a pass runs."""
+    """Count all but the lease's renewals and the trimming of history, which run on timers."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'owners'"
     tables = [name for (name,) in database.execute(query)]
     database.executescript("CREATE TABLE row_writes (n); INSERT INTO row_writes VALUES (0);")
@@ -44,6 +44,7 @@ def count_row_writes(database: sqlite3.Connection) -> None:
                 f"CREATE TRIGGER count_{event}_{table} AFTER {event} ON {table} "
                 "BEGIN UPDATE row_writes SET n = n + 1; END"
             )
+    database.execute("DROP TRIGGER count_DELETE_history")
 
 
 def passes(daemon: Daemon) -> tuple[float, float]:
