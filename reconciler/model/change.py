@@ -26,6 +26,8 @@ class Probe(Generic[Wanted]):
     """A write of ours whose outcome was never learnt, after a lost reply or a crash."""
     import_id: str = ""
     """From the `import` command: find the object by this id, whatever the memo says."""
+    handle: str = ""
+    """Of the write in progress whose outcome `follow` has yet to give."""
 
 
 @frozen

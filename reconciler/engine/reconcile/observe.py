@@ -64,8 +64,10 @@ def probe_for(pair: Pair) -> Probe:
     target, row = pair.resource.target if isinstance(pair.resource, Declared) else None, pair.row
     if row is None or row.foreign:
         return Probe(target)
-    lost = row.intent if row.intent and not row.intent.handle else row.doubt
-    return Probe(target, row.ids, row.memo, row.seen, lost.action if lost else Action.NONE)
+    handle = row.intent.handle if row.intent else ""
+    lost = row.intent if row.intent and not handle else row.doubt
+    in_doubt = lost.action if lost else Action.NONE
+    return Probe(target, row.ids, row.memo, row.seen, in_doubt, handle=handle)
 
 
 def strays_in(

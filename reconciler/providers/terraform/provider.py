@@ -113,7 +113,7 @@ class Terraform(Provider[Resource, Live]):
         busy = {
             key: Present(_BUSY, "", ids=probe.ids, terminating="the plugin is applying it")
             for key, probe in probes.items()
-            if self._tasks.is_busy(key)
+            if self._tasks.is_busy(key, probe.handle)
         }
         idle = {key: probe for key, probe in probes.items() if key not in busy}
         answers = await self._client.observer.observe(idle)

@@ -20,8 +20,13 @@ class Tasks:
     def __init__(self, backend: str) -> None:
         self._backend = backend
 
-    def is_busy(self, key: Key) -> bool:
-        return (self._backend, key) in _RUNNING
+    def is_busy(self, key: Key, handle: str) -> bool:
+        """Whether its task runs, or has an outcome that the row with this handle still awaits.
+
+        Another leader may have settled the row, and then nobody fetches the outcome.
+        """
+        task = _RUNNING.get((self._backend, key))
+        return task is not None and (not task.done() or task.get_name() == handle)
 
     async def run(
         self, writes: Sequence[tuple[Key, Coroutine[Any, Any, Outcome]]]

@@ -119,3 +119,29 @@ def test_a_long_apply_holds_up_no_repair_and_outlasts_an_edit_of_its_backend(wor
         daemon.wait_for("Synced")
         assert "in doubt" not in workspace.run("history", expect=0).stdout
     assert db.execute(f"SELECT count(*) FROM pg_namespace WHERE nspname = '{name}'") == [(1,)]
+
+
+def test_an_apply_that_another_leader_settled_does_not_block_the_one_that_began_it(
+    workspace, db, name
+):
+    workspace.database = db.url
+    backend, slow = db.backend(canary=False), {"name": name, "database": db.name}
+    workspace.write(backend)
+    with workspace.daemon("--interval", "500ms") as first, psycopg.connect(db.url) as blocker:
+        blocker.execute(f"CREATE SCHEMA {name}")
+        schema = resource("slow", "postgresql_schema", slow, f"{db.name}.{name}")
+        workspace.write(backend, schema)
+        eventually(lambda: "create in progress" in workspace.run("history").stdout, timeout=90)
+        os.kill(first.process.pid, signal.SIGSTOP)
+        with workspace.daemon("--interval", "500ms") as second:
+            try:
+                eventually(lambda: "create in doubt" in workspace.run("history").stdout, timeout=90)
+            finally:
+                os.kill(first.process.pid, signal.SIGCONT)
+            eventually(lambda: first.metric("leader") == 0, "the first replica to stand by")
+            blocker.rollback()
+            second.wait_for("Synced", timeout=90)
+        db.execute(f"DROP SCHEMA {name}")
+        workspace.write(backend, schema, role(name))
+        eventually(lambda: db.roles(name), "the first replica to lead again", timeout=90)
+        eventually(lambda: first.report()[address("slow")]["reason"] == "SeemsGone")
