@@ -44,8 +44,11 @@ class Tables:
         edits.apply_to(self.state)
 
     def memos(self, address: Address) -> Mapping[Key, Mapping[str, str]]:
-        refs = (*self.at_address[address], *self.with_memo[address])
-        return {ref[1]: self.state.rows[ref].memo for ref in refs}
+        """Leave out a row that only waits for a lost write, since its memo is of no object."""
+        rows = (
+            self.state.rows[ref] for ref in (*self.at_address[address], *self.with_memo[address])
+        )
+        return {row.key: row.memo for row in rows if row.seen or row.doomed_since is None}
 
     def _reindex(self, ref: Ref, old: ObjectRecord | None, new: ObjectRecord | None) -> None:
         if not (old and new and _labels(old) == _labels(new)):

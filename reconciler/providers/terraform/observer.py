@@ -10,6 +10,7 @@ from reconciler.providers.terraform.canary import Canary, Reading
 from reconciler.providers.terraform.concurrency import each
 from reconciler.providers.terraform.live import Live
 from reconciler.providers.terraform.lookup import GuessFailed, Lookup
+from reconciler.providers.terraform.names import taken_names
 from reconciler.providers.terraform.plugin import Plugin
 from reconciler.providers.terraform.reader import Reader, Sighting
 from reconciler.providers.terraform.redaction import keyed_digest
@@ -48,6 +49,7 @@ class Observer:
             self._null_reads.pop(key, None)
         absence = Absence(self._canary, new_reader, rows, self._null_reads)
         verdicts = {**results, **await absence.judge(missing, canary, exists)}
+        verdicts |= taken_names(subjects, verdicts, rows)
 
         seen = [(subjects[key], v) for key, v in verdicts.items() if isinstance(v, Sighting)]
         if seen and await self._canary.read() != canary:
@@ -65,7 +67,7 @@ class Observer:
 
         def rows() -> Iterator[tuple[Address, Key, Memo]]:
             if not known:
-                for subject in subjects:
+                for subject in (s for s in subjects if s.probe.seen or s.probe.target):
                     address = subject.finder.address if subject.finder else subject.key
                     known[subject.key] = (address, subject.key, subject.memo)
                 for address in self.addresses:

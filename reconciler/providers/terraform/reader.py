@@ -1,9 +1,9 @@
 """Reads one object: by its stored state if it has one, and otherwise by looking for it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from reconciler.model.frozen import frozen
-from reconciler.providers import BackendError, Key
+from reconciler.providers import Address, BackendError, Key
 from reconciler.providers.terraform.lookup import Lookup
 from reconciler.providers.terraform.plugin import Plugin
 from reconciler.providers.terraform.redaction import matches
@@ -86,11 +86,8 @@ class Reader:
         assert subject.finder is not None
         holders = set(self.holders(found.type, id_of(found), subject.key))
         if subject.probe.target and (others := holders - {subject.finder.address}):
-            message = (
-                f"{found.type} {id_of(found)} already belongs to {min(others)}; "
-                "if this is that resource under a new name, list the old one in aliases"
-            )
-            raise BackendError("DuplicateKey", message)
+            name = physical_id(found.type, id_of(found))
+            raise BackendError("DuplicateKey", belongs_to(name, others))
         return not holders
 
     async def _is_remnant(self, subject: Subject, current: Instance) -> bool:
@@ -103,3 +100,10 @@ class Reader:
     def _require_type(self, type_: str) -> None:
         if type_ not in self._plugin.catalog.resource_types:
             raise BackendError("PluginError", f"this plugin has no resource type {type_}")
+
+
+def belongs_to(name: str, addresses: Collection[Address]) -> str:
+    return (
+        f"{name} already belongs to {min(addresses)}; "
+        "if this is that resource under a new name, list the old one in aliases"
+    )

@@ -1,0 +1,75 @@
+"""Names that pass from one resource to another, where the name is the object's id."""
+
+from reconciler.conformance import LoseReply, Proxy, Reset
+from testbed.server import HOST
+from tests.providers.terraform.backends import UNPROTECTED, address, approve, resource
+
+
+def role(label, name, **config):
+    config = {"name": name, **config}
+    return resource(label, "postgresql_role", config, name, lifecycle=UNPROTECTED)
+
+
+def oids(db, prefix):
+    return dict(db.execute(f"SELECT rolname, oid FROM pg_roles WHERE rolname LIKE '{prefix}%'"))
+
+
+def apply_with_a_lost_reply(workspace, proxy):
+    """The write lands, and nothing more can be read in this run."""
+    with (
+        proxy.inject(LoseReply(), when=lambda request: b"COMMIT" in request.body) as lost,
+        proxy.inject(Reset(), when=lambda _: lost.struck.is_set()),
+    ):
+        workspace.apply("--yes")
+    assert lost.hits
+
+
+def test_names_move_along_a_chain_in_one_apply(workspace, db, name):
+    first, second, third = (f"{name}_{number}" for number in range(3))
+    workspace.write(db.backend(), role("a", first), role("b", second))
+    workspace.apply(expect=0)
+    before = oids(db, name)
+    workspace.write(db.backend(), role("a", second), role("b", third), role("c", first))
+    workspace.apply("--yes", expect=0)
+    after = oids(db, name)
+    assert (after[second], after[third]) == (before[first], before[second])
+    assert first in after
+
+
+def test_a_lost_rename_is_found_under_the_name_of_a_deleted_resource(workspace, db, name):
+    first, second = f"{name}_first", f"{name}_second"
+    with Proxy(HOST, db.server.port) as proxy:
+        backend = db.backend(config={"port": proxy.port})
+        workspace.write(backend, role("a", first), role("gone", second))
+        workspace.apply(expect=0)
+        renamed = oids(db, name)[first]
+        # The update in doubt keeps the row of "gone" after its object has been deleted.
+        workspace.write(backend, role("a", first), role("gone", second, connection_limit=1))
+        apply_with_a_lost_reply(workspace, proxy)
+        workspace.write(backend, role("a", first))
+        apply_with_a_lost_reply(workspace, proxy)
+        workspace.apply("--yes")
+        workspace.write(backend, role("a", second))
+        apply_with_a_lost_reply(workspace, proxy)
+        assert oids(db, name) == {second: renamed}
+
+        workspace.write(backend, role("a", second), role("b", first, connection_limit=2))
+        statuses = workspace.apply("--yes").statuses
+    assert (statuses[address("a")], statuses[address("b")]) == ("Synced", "Synced")
+    assert db.roles(name) == {first: 2, second: -1}
+    assert oids(db, name)[second] == renamed
+
+
+def test_a_name_is_not_taken_while_a_held_resource_would_read_it_as_its_own(workspace, db, name):
+    first, second = f"{name}_first", f"{name}_second"
+    workspace.write(db.backend(canary=False), role("a", first))
+    workspace.apply(expect=0)
+    db.execute(f"DROP ROLE {first}")
+    workspace.write(db.backend(canary=False), role("a", second), role("b", first))
+    report = workspace.apply("--yes", expect=4)
+    assert report[address("a")]["status"] == "Held"
+    assert address("a") in report[address("b")]["message"]
+    assert oids(db, name) == {}
+    approve(workspace, "a")
+    workspace.apply("--yes", expect=0)
+    assert oids(db, name).keys() == {first, second}
