@@ -7,7 +7,6 @@ is half of what a small request costs. aiohttp is as quick as this, but slow to 
 import asyncio
 import select
 import ssl
-import time
 from collections.abc import AsyncIterator
 
 import h11
@@ -81,7 +80,7 @@ class _Link(asyncio.Protocol):
         self._arrived = asyncio.Event()
         self._error: Exception | None = None
         self._closed = False
-        self._idle_since = time.monotonic()
+        self._expiry: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = transport  # type: ignore[assignment]
@@ -112,9 +111,11 @@ class _Link(asyncio.Protocol):
         # The server may have hung up while the event loop was busy.
         waiting = select.poll()
         waiting.register(self._transport.get_extra_info("socket"), select.POLLIN)
-        return time.monotonic() - self._idle_since < KEEPALIVE_SECONDS and not waiting.poll(0)
+        return not waiting.poll(0)
 
     def send(self, request: httpx.Request) -> None:
+        if self._expiry:
+            self._expiry.cancel()
         target = request.extensions.get("target") or request.url.raw_path
         try:
             head = h11.Request(method=request.method, target=target, headers=request.headers.raw)
@@ -138,11 +139,15 @@ class _Link(asyncio.Protocol):
         return event
 
     def finish(self) -> None:
-        """Keep the connection only if its reply was read to the end, and nothing followed."""
+        """Keep the connection only if its reply was read to the end, and nothing followed.
+
+        It closes itself when idle for too long, or a burst of requests would leave its sockets
+        open until the next burst.
+        """
         done = self._http.our_state is self._http.their_state is h11.DONE
         if done and not self._http.trailing_data[0]:
             self._http.start_next_cycle()
-            self._idle_since = time.monotonic()
+            self._expiry = asyncio.get_running_loop().call_later(KEEPALIVE_SECONDS, self.abort)
         else:
             self.abort()
 

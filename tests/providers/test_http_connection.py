@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 
+from reconciler.providers import http_connection
 from reconciler.providers.http_connection import Connection
 
 pytestmark = pytest.mark.anyio
@@ -29,6 +30,7 @@ async def served(*replies):
             if line == b"\r\n":
                 writer.write(waiting.pop(0))
                 ends.put_nowait(writer)
+        writer.close()
 
     async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
@@ -49,6 +51,27 @@ async def test_it_is_used_again_until_the_server_hangs_up():
         # With no turn of the event loop before the next request.
         first.get_extra_info("socket").shutdown(socket.SHUT_WR)
         assert (await client.get("/")).text == "3"
+
+
+async def test_it_is_closed_once_idle_for_too_long_to_be_used_again(monkeypatch):
+    monkeypatch.setattr(http_connection, "KEEPALIVE_SECONDS", 0.01)
+    async with served(reply(b"1"), reply(b"2")) as (client, ends):
+        await client.get("/")
+        first = await ends.get()
+        await asyncio.wait_for(first.wait_closed(), 10)
+        assert (await client.get("/")).text == "2"
+
+
+async def test_waiting_for_a_reply_is_not_being_idle(monkeypatch):
+    monkeypatch.setattr(http_connection, "KEEPALIVE_SECONDS", 0.05)
+    async with served(reply(b"1"), b"") as (client, ends):
+        await client.get("/")
+        await ends.get()
+        asking = asyncio.create_task(client.get("/"))
+        end = await ends.get()
+        await asyncio.sleep(0.1)
+        end.write(reply(b"2"))
+        assert (await asking).text == "2"
 
 
 async def test_a_reply_that_nobody_asked_for_is_not_the_next_answer():
