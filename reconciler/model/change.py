@@ -126,6 +126,8 @@ class InDoubt:
 
     message: str
     receipt: Receipt | None = None
+    reason: str = ""
+    """For a task that is known to have failed: the resource is Failed at once, for this reason."""
 
 
 Outcome: TypeAlias = Done | Refused | Outdated | InProgress | InDoubt

@@ -89,7 +89,7 @@ def _after_failure(outcome: Refused | Outdated | InDoubt, failures: int, now: fl
         case Outdated(message):
             delay = _delay(0.25, failures - 3) if failures > 2 else 0
             return RetryAfter(now + delay, status, Reason.CONTENDED, message, transient)
-        case InDoubt(message):
+        case InDoubt(message, reason=""):
             message = f"the write may or may not have landed: {message}"
             return RetryAfter(
                 now + _delay(1, failures - 1), status, Reason.WRITE_IN_DOUBT, message, transient
@@ -98,7 +98,7 @@ def _after_failure(outcome: Refused | Outdated | InDoubt, failures: int, now: fl
             return RetryAfter(
                 now + _delay(0.5, failures - 1), Status.PENDING, reason, message, transient
             )
-        case Refused(reason, message):
+        case Refused(reason, message) | InDoubt(message, reason=reason):
             return RetryAfter(
                 now + _delay(2, failures - 1), Status.FAILED, reason, message, transient=False
             )

@@ -132,13 +132,13 @@ class Deployer:
         if last and last.unfinished and action != "uninstall":
             # It was killed or cut off. Or another Helm was quicker, and ours did nothing.
             return InDoubt(said) if last.begun_by(context.owner) else Outdated()
-        if (
-            last
-            and last.number == number
-            and (cause := await self._hooks.failure(ref, last.contents))
-        ):
+        reason = f"{action.title()}Failed"
+        if last is None or last.number < number:
+            # Helm fails alike whether its record was refused, or is still on its way.
+            return InDoubt(said, reason=reason)
+        if last.number == number and (cause := await self._hooks.failure(ref, last.contents)):
             said = f"{discreet(cause, context, *objects)} (helm: {said})"
-        return Refused(f"{action.title()}Failed", said)
+        return Refused(reason, said)
 
     async def _lacks_namespace(self, wanted: Wanted) -> bool:
         try:

@@ -1,6 +1,10 @@
 """Hooks that fail, runs that are killed, and other people's Helm."""
 
+import pytest
+
+from reconciler.conformance.faults import Hold
 from testbed.command import eventually
+from tests.providers.kubernetes.objects import backend
 from tests.providers.kubernetes.releases.shop import SHOP, release
 
 
@@ -17,6 +21,31 @@ def test_a_failed_hook_is_the_cause_and_an_install_stays_an_install(
     images = {pod["spec"]["containers"][0]["image"] for pod in kubelet.started.values()}
     assert "migrate:2" in images
     assert (hands.revisions()[-1], hands.secret()["password"]) == ("deployed", password)
+
+
+def creates_record(request):
+    return request.method == "POST" and b"helm.sh/release.v1" in request.body
+
+
+@pytest.mark.parametrize("action", ["Install", "Upgrade"])
+def test_a_record_that_lands_after_helm_gave_up_is_still_removed(
+    action, declare, workspace, hands, proxy, kubeconfig, kubelet
+):
+    through_proxy, unprotected = backend(kubeconfig), {"protect": False}
+    if action == "Upgrade":
+        workspace.write(through_proxy, release({}, unprotected))
+        workspace.apply(expect=0)
+    workspace.write(through_proxy, release({"colour": "blue"}, unprotected))
+    with proxy.inject(Hold(), when=creates_record) as held:
+        entry = workspace.apply(expect=1)[SHOP]
+        assert (entry["status"], entry["reason"]) == ("Failed", f"{action}Failed")
+        workspace.write(through_proxy)
+        workspace.apply("--yes", expect=0)
+        assert hands.revisions() == []
+        held.deliver()
+    assert hands.revisions() == [f"pending-{action.lower()}"]
+    workspace.apply("--yes", expect=0)
+    assert hands.revisions() == []
 
 
 def test_an_upgrade_that_was_killed_is_finished_by_the_next_run(declare, workspace, hands, kubelet):
