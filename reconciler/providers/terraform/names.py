@@ -8,9 +8,7 @@ from collections.abc import Mapping
 
 from reconciler.providers import Absent, Address, Key, Unknown
 from reconciler.providers.terraform.absence import Verdict
-from reconciler.providers.terraform.reader import Sighting, belongs_to
-from reconciler.providers.terraform.state import physical_id
-from reconciler.providers.terraform.storage import id_of
+from reconciler.providers.terraform.reader import belongs_to
 from reconciler.providers.terraform.subject import Rows, Subject
 
 
@@ -26,7 +24,7 @@ def taken_names(
     ]
     holders: dict[str, dict[Key, Address]] = defaultdict(dict)
     for address, key, memo in rows() if takers else ():
-        if memo.wrote != "delete" and not (key in subjects and _lets_go(subjects[key], verdicts)):
+        if memo.wrote != "delete" and not (key in subjects and _ends(subjects[key], verdicts)):
             holders[memo.id][key] = address
     waiting = {}
     for subject in takers:
@@ -49,10 +47,6 @@ def _declared_name(subject: Subject) -> str:
     return target.family if target and target.body.finder else ""
 
 
-def _lets_go(subject: Subject, verdicts: Mapping[Key, Verdict | None]) -> bool:
-    """Whether this look ends its row, or finds its object under its new name."""
-    verdict = verdicts[subject.key]
-    if isinstance(verdict, Sighting):
-        found = physical_id(verdict.instance.type, id_of(verdict.instance))
-        return found == _declared_name(subject) != subject.memo.id
-    return isinstance(verdict, Absent) and subject.probe.target is None
+def _ends(subject: Subject, verdicts: Mapping[Key, Verdict | None]) -> bool:
+    """Whether this look ends its row. A rename frees a name only once the row has the new one."""
+    return isinstance(verdicts[subject.key], Absent) and subject.probe.target is None

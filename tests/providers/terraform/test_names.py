@@ -54,6 +54,9 @@ def test_a_lost_rename_is_found_under_the_name_of_a_deleted_resource(workspace, 
         assert oids(db, name) == {second: renamed}
 
         workspace.write(backend, role("a", second), role("b", first, connection_limit=2))
+        # Seeing "a" under its new name is not enough: its row may yet fail to record that.
+        assert workspace.apply("--yes")[address("b")]["reason"] == "DuplicateKey"
+        assert oids(db, name) == {second: renamed}
         statuses = workspace.apply("--yes").statuses
     assert (statuses[address("a")], statuses[address("b")]) == ("Synced", "Synced")
     assert db.roles(name) == {first: 2, second: -1}
