@@ -150,8 +150,13 @@ class ReleaseWriter:
     async def _release(self, release: Installed) -> Outcome:
         """From every revision, since a rollback would bring an older one's labels back."""
         secrets = await self._storage.secrets(release.ref)
-        if not secrets or secrets[-1]["metadata"] != release.history.last.metadata:
+        last = release.history.last
+        if not secrets or secrets[-1]["metadata"] != last.metadata:
             return Outdated()
+        if last.unfinished and last.begun_by(self._context.owner):
+            # Helm refuses a pending release, and without our mark nobody would clear it.
+            await self._storage.edit(last, _mark_as_failed)
+            secrets = await self._storage.secrets(release.ref)
         for metadata in (secret["metadata"] for secret in secrets):
             if records.MARK in metadata["labels"]:
                 await self._storage.label(metadata, dict.fromkeys(_OUR_LABELS))

@@ -48,6 +48,23 @@ def test_a_record_that_lands_after_helm_gave_up_is_still_removed(
     assert hands.revisions() == []
 
 
+def test_a_kept_release_is_not_left_in_the_middle_of_our_upgrade(
+    declare, workspace, hands, proxy, kubeconfig, kubelet, chart
+):
+    through_proxy, kept = backend(kubeconfig), {"onRemove": "keep"}
+    workspace.write(through_proxy, release({}, kept))
+    workspace.apply(expect=0)
+    workspace.write(through_proxy, release({"colour": "blue"}, kept))
+    with proxy.inject(Hold(), when=creates_record) as held:
+        workspace.apply(expect=1)
+        held.deliver()
+    workspace.write(through_proxy)
+    workspace.apply("--yes", expect=0)
+    assert hands.revisions() == ["deployed", "failed"]
+    hands.helm("upgrade", "shop", chart, "--set=colour=green")
+    assert hands.settings() == {"colour": "green"}
+
+
 def test_an_upgrade_that_was_killed_is_finished_by_the_next_run(declare, workspace, hands, kubelet):
     declare(release())
     workspace.apply(expect=0)
