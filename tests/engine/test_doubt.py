@@ -192,6 +192,23 @@ def test_a_replace_that_a_restored_backup_forgot_is_not_doubled(stored, old_is_g
     assert (it.east.ids(), it.statuses()) == (new, {"Machine/db": "Synced"})
 
 
+@pytest.mark.parametrize("name", ["db", "web", "cache", "queue"])
+def test_a_replace_is_not_doubled_when_neither_object_has_a_row(it, name):
+    """The name decides which of the two ids sorts first, and so which is recovered."""
+    it.given(machine(name))
+    old = dict(it.east.things)
+    it.given(machine(name, image="new"))
+    it.given(machine(name, image="new", value="2"))
+    new = set(it.east.ids())
+    it.east.things.update(old)
+    both = set(it.east.ids())
+    it.crash()
+    it.lose_database()
+    it.wait()
+    assert new <= set(it.east.ids()) <= both
+    assert it.statuses() == {f"Machine/{name}": "Synced"}
+
+
 def test_a_quiet_pass_writes_one_timestamp_and_no_row(it, monkeypatch):
     it.given(machine("db"), record("web", value=output("Machine/db")), bundle("a", "box", "item"))
     commits, sent = [], len(it.world.sent)

@@ -288,6 +288,7 @@ class _ScopeReader:
         """Before a generated id is replaced or made again, look for a newer object by its mark.
 
         After a backup was restored, a row may be older than a replace that has happened since.
+        With no row at all, the older of two objects may be the one that was recovered.
         """
         due = {
             index: each.pair.resource
@@ -302,11 +303,14 @@ class _ScopeReader:
             for index in due:
                 observations[index] = Observed(observations[index].pair, found)
             return
+        # An object that was recovered in this pass has no row yet.
+        taken = {each.pair.key for each in observations}
         # With no family, only the mark can match.
         free = {
             (self._scope, key): replace(live, family="")
             for key, live in found.items()
-            if isinstance(live, Present) and not (live.terminating or self._is_known(key))
+            if isinstance(live, Present)
+            and not (live.terminating or key in taken or self._is_known(key))
         }
         claims = recover(list(due.values()), free, (self._policy.owner,))
         for index, resource in due.items():
@@ -360,8 +364,9 @@ class _ScopeReader:
 
 def _needs_new_object(observed: Observed) -> bool:
     row = observed.pair.row
-    gone = isinstance(observed.observation, Absent)
-    return bool(row and row.generated and row.seen and (gone or observed.fresh_key))
+    if isinstance(observed.observation, Absent):
+        return bool(row and row.generated and row.seen)
+    return bool(observed.fresh_key)
 
 
 def _outage_in(found: Mapping[Key, Observation]) -> Unknown | None:
