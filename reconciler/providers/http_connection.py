@@ -97,6 +97,8 @@ class _Link(asyncio.Protocol):
         # A reply that states no length ends with the connection, but not with a broken one.
         if not (error or self._closed):
             self._http.receive_data(b"")
+        if self._expiry:
+            self._expiry.cancel()
         self._closed, self._error = True, error
         self._arrived.set()
 

@@ -1,9 +1,11 @@
 """A connection is used again only while it is sound, and no broken reply passes for a whole one."""
 
 import asyncio
+import gc
 import socket
 import ssl
 import struct
+import weakref
 from contextlib import asynccontextmanager
 
 import httpx
@@ -60,6 +62,16 @@ async def test_it_is_closed_once_idle_for_too_long_to_be_used_again(monkeypatch)
         first = await ends.get()
         await asyncio.wait_for(first.wait_closed(), 10)
         assert (await client.get("/")).text == "2"
+
+
+async def test_a_severed_connection_does_not_keep_its_buffers_until_it_expires():
+    async with served(reply(b"1"), reply(b"2")) as (client, ends):
+        await client.get("/")
+        first = weakref.ref(client._transport._link)
+        (await ends.get()).get_extra_info("socket").shutdown(socket.SHUT_WR)
+        await client.get("/")
+        gc.collect()
+        assert first() is None
 
 
 async def test_waiting_for_a_reply_is_not_being_idle(monkeypatch):
