@@ -17,6 +17,8 @@ _SHORTEST_SECONDS = 90
 _EVERY_SECONDS = 1
 # A process that has just won the lease has not yet opened its backends.
 _SETTLING_SECONDS = 10
+# The connections to Kubernetes rise from 8 to 19 with each burst, and fall back.
+_POOLED_DESCRIPTORS = 11
 # The product's own limit, and what a minute between two trims may add.
 _MOST_EVENTS = 110_000
 
@@ -90,7 +92,7 @@ class Vitals:
             if span >= _SHORTEST_SECONDS and len(self._memory[pid]) >= enough:
                 whose = f"of process {pid} over {span:.0f} s"
                 yield Trend(f"memory {whose}, MiB", self._memory[pid], 0.05, 2)
-                yield Trend(f"descriptors {whose}", self._descriptors[pid], 0, 5)
+                yield Trend(f"descriptors {whose}", self._descriptors[pid], 0, _POOLED_DESCRIPTORS)
         if len(self._state) >= 2 * enough:
             yield Trend("state tables, MiB", self._state, 0.25, 0.5)
 
