@@ -6,6 +6,11 @@ from chaos.backends.access import OWNER, Found
 from testbed.postgres import Postgres
 
 FOREIGN_LIMIT, EDITED_LIMIT = 1_000_001, 1_000_002
+_LOST_TO_A_WRITE = (
+    psycopg.errors.UndefinedObject,
+    psycopg.errors.DeadlockDetected,
+    psycopg.InternalError,
+)
 
 
 class Roles:
@@ -43,6 +48,6 @@ class Roles:
     def _landed(self, sql: str) -> bool:
         try:
             self._postgres.execute(sql)
-        except (psycopg.errors.UndefinedObject, psycopg.InternalError):  # a write came first
+        except _LOST_TO_A_WRITE:
             return False
         return True
