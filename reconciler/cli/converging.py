@@ -17,8 +17,9 @@ from reconciler.model.status import Action, Reason
 from reconciler.model.value import replace
 
 if TYPE_CHECKING:
-    from reconciler.engine.commands.apply import Job
+    from reconciler.engine.commands.job import Job
     from reconciler.manifests.revision import Revision
+    from reconciler.model.state import State
     from reconciler.reporting.report import Report
     from reconciler.store.database import Database
 
@@ -102,7 +103,7 @@ def plan(
             report, remarks = compared(before, after, selectors or ())
             code = report.exit_code(preview=True)
             _finish_plan(context, report, output, code, revision, warnings + remarks)
-        from reconciler.engine.commands.apply import Job
+        from reconciler.engine.commands.job import Job
         from reconciler.planning.context import Policy
         from reconciler.reporting.report import require_matches
 
@@ -140,7 +141,7 @@ def apply(
     """Converge once, asking before a delete or a replace."""
     with reporting_errors(output):
         revision = load_manifests(manifests, GitOptions(git, git_ref, git_cache))
-        from reconciler.engine.commands.apply import Job
+        from reconciler.engine.commands.job import Job
         from reconciler.planning.context import Policy
         from reconciler.store.database import Database
 
@@ -174,7 +175,7 @@ def destroy(
     """
     with reporting_errors(output):
         revision = load_manifests(manifests, GitOptions(git, git_ref, git_cache))
-        from reconciler.engine.commands.apply import Job
+        from reconciler.engine.commands.job import Job
         from reconciler.planning.context import Policy
         from reconciler.store.database import Database
 
@@ -184,7 +185,7 @@ def destroy(
             if yes:
                 report = _apply(job, opened)
             else:
-                report = _preview(job, opened)
+                report = _preview(job, _state_in(opened, policy.owner))
                 acts = any(entry.action is not Action.NONE for entry in report.entries)
                 if acts and not (terminal.can_ask() and _confirmed(report, "Destroy these?")):
                     terminal.note("Nothing was destroyed. Pass --yes to go ahead.")
@@ -206,17 +207,25 @@ def destroy(
 def _plan_from_database(
     job: "Job", url: str, warnings: list[str], *, owner_named: bool
 ) -> "Report":
-    from reconciler.store import owners, schema
-    from reconciler.store.database import Database
+    from reconciler.model.state import State
+    from reconciler.store.reading import reading
 
-    with closing(Database(url)) as opened:
-        stored = opened if schema.exists(opened) else None
+    with reading(url) as (name, stored):
         if stored and not owner_named:
-            job = replace(job, policy=replace(job.policy, owner=owners.owner_for_planning(stored)))
-            _note_other_owners(stored, job.policy.owner)
+            owner = stored.default_owner() or job.policy.owner
+            job = replace(job, policy=replace(job.policy, owner=owner))
+            if complaint := stored.absent_owner(owner, name):
+                terminal.note(f"note: {complaint}")
         elif owner_named and not stored:
-            warnings.append(_DELETES_UNSEEN.format(database=opened.name))
-        return _preview(job, stored)
+            warnings.append(_DELETES_UNSEEN.format(database=name))
+        state = stored.state(job.policy.owner)[0] if stored else State()
+    return _preview(job, state)
+
+
+def _state_in(database: "Database", owner: str) -> "State":
+    from reconciler.store.state import StateStore
+
+    return StateStore(database, owner).load()[0]
 
 
 def _plan_from_base(
@@ -253,7 +262,7 @@ def _with_consent(job: "Job", database: "Database") -> "Job":
     """Consent is to the very objects shown, so whatever comes up later is not covered by it."""
     consent: frozenset[str] = frozenset()
     if terminal.can_ask():
-        report = _preview(job, database)
+        report = _preview(job, _state_in(database, job.policy.owner))
         asked = _destructions(report)
         edits = any(e.token in asked and e.action is Action.UPDATE for e in report.unfolded)
         question = "Go ahead with these?" if edits else "Delete or replace these?"
@@ -273,17 +282,14 @@ def _confirmed(report: "Report", question: str) -> bool:
     return terminal.confirm(question)
 
 
-def _preview(job: "Job", database: "Database | None") -> "Report":
+def _preview(job: "Job", state: "State") -> "Report":
     import anyio
 
     from reconciler.cli.progress import progress
-    from reconciler.engine.commands import apply as oneshot
-    from reconciler.model.state import State
-    from reconciler.store.state import StateStore
+    from reconciler.engine.commands.job import preview
 
-    state = StateStore(database, job.policy.owner).load()[0] if database else State()
     with progress() as monitor:
-        return anyio.run(oneshot.preview, replace(job, monitor=monitor), state)
+        return anyio.run(preview, replace(job, monitor=monitor), state)
 
 
 def _apply(job: "Job", database: "Database") -> "Report":

@@ -16,7 +16,7 @@ from reconciler.model.errors import ReconcilerError
 from reconciler.model.mark import new_owner
 
 if TYPE_CHECKING:
-    from reconciler.engine.commands.apply import Job
+    from reconciler.engine.commands.job import Job
     from reconciler.model.state import State
     from reconciler.moving.handover.handover import Options
     from reconciler.moving.handover.steps import Survey
@@ -55,7 +55,7 @@ def handover(
     """Make Flux or Argo CD let go of declared objects. It asks, and deletes nothing."""
     import anyio
 
-    from reconciler.engine.commands.apply import Job
+    from reconciler.engine.commands.job import Job
     from reconciler.model.state import State
     from reconciler.moving.handover.handover import Options
     from reconciler.planning.context import Policy

@@ -36,7 +36,7 @@ def import_(
         import anyio
 
         from reconciler.engine.commands import importing
-        from reconciler.engine.commands.apply import Job
+        from reconciler.engine.commands.job import Job
         from reconciler.planning.context import Policy
         from reconciler.store import owners, schema
         from reconciler.store.database import Database

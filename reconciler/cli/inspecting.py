@@ -8,7 +8,7 @@ import typer
 
 from reconciler.cli import options, terminal
 from reconciler.cli.errors import reporting_errors
-from reconciler.cli.opening import existing_store
+from reconciler.cli.opening import existing_store, stored_state
 from reconciler.cli.options import DEFAULT_DATABASE, Format
 from reconciler.model.errors import UsageError
 
@@ -32,8 +32,8 @@ def status(
     from reconciler.cli.invocation import invocation
     from reconciler.reporting.report import require_matches, stored_report
 
-    with reporting_errors(output), existing_store(database, owner) as store:
-        state, _ = store.load()
+    with reporting_errors(output):
+        state = stored_state(database, owner)
     shown = stored_report(state, selectors or ())
     try:
         require_matches(shown.entries, selectors or ())

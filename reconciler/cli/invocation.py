@@ -3,7 +3,6 @@
 import typer
 
 from reconciler.reporting.advice import Invocation
-from reconciler.store.database import public_url
 
 
 def invocation(context: typer.Context) -> Invocation:
@@ -13,5 +12,11 @@ def invocation(context: typer.Context) -> Invocation:
         source = context.get_parameter_source(name)
         if source and source.name == "COMMANDLINE":
             value = context.params[name]
-            options += (f"--{name}", public_url(value) if name == "database" else value)
+            options += (f"--{name}", _public(value) if name == "database" else value)
     return Invocation(tuple(options))
+
+
+def _public(url: str) -> str:
+    from reconciler.store.database import public_url
+
+    return public_url(url)

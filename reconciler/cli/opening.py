@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from reconciler.manifests.git.cache import Cache
     from reconciler.manifests.revision import Revision
     from reconciler.manifests.units import Units
+    from reconciler.model.state import State
     from reconciler.store.database import Database
     from reconciler.store.state import StateStore
 
@@ -41,6 +42,7 @@ class GitOptions:
 
 
 _NO_GIT = GitOptions()
+_NO_DATABASE = "there is no database at {}; `reconciler apply` or `run` creates it"
 
 
 def load_manifests(
@@ -78,18 +80,34 @@ def existing_store(
         yield StateStore(database, owner)
 
 
+def stored_state(url: str, owner: str | None) -> "State":
+    """For a command that needs nothing else of the database."""
+    from reconciler.store.reading import reading
+
+    with reading(_with_password(url)) as (name, stored):
+        if not stored:
+            raise StoreError(_NO_DATABASE.format(name))
+        owner = stored.owner_for_reading(owner)
+        if complaint := stored.absent_owner(owner, name):
+            note(f"note: {complaint}")
+        return stored.state(owner)[0]
+
+
 @contextmanager
 def existing_database(url: str) -> Iterator["Database"]:
     from reconciler.store import schema
-    from reconciler.store.database import Database, public_url
+    from reconciler.store.database import Database
 
-    # Advice names the database without its password, which the environment may have.
-    configured = os.environ.get("RECONCILER_DATABASE", "")
-    if configured.startswith("postgres") and public_url(configured) == url:
-        url = configured
-    with closing(Database(url)) as database:
+    with closing(Database(_with_password(url))) as database:
         if not schema.exists(database):
-            raise StoreError(
-                f"there is no database at {database.name}; `reconciler apply` or `run` creates it"
-            )
+            raise StoreError(_NO_DATABASE.format(database.name))
         yield database
+
+
+def _with_password(url: str) -> str:
+    """Advice names the database without its password, which the environment may have."""
+    if not (configured := os.environ.get("RECONCILER_DATABASE", "")).startswith("postgres"):
+        return url
+    from reconciler.store.database import public_url
+
+    return configured if public_url(configured) == url else url

@@ -64,6 +64,10 @@ class StoreVersionError(StoreError):
     """The database was written by a newer release. Waiting does not help."""
 
 
+class OutdatedStateError(Exception):
+    """Someone else changed the state after it was read."""
+
+
 class LeaseLostError(BackendError):
     """Another process may be writing for this owner by now."""
 

@@ -3,7 +3,6 @@
 from typing import TypeVar
 
 import msgspec
-from sqlalchemy import Table
 
 from reconciler.model.errors import StoreError
 from reconciler.model.state import ObjectRecord, ResourceStatus
@@ -20,13 +19,11 @@ def encode(value: object) -> str:
     return _ENCODER.encode(value).decode()
 
 
-def decode(kind: type[Stored], text: str, table: Table) -> Stored:
+def decode(kind: type[Stored], text: str, table: str) -> Stored:
     try:
         return msgspec.json.decode(text, type=kind)
     except msgspec.DecodeError as error:
-        raise StoreError(
-            f"table {table.name} holds a damaged row ({error}); restore a backup"
-        ) from None
+        raise StoreError(f"table {table} holds a damaged row ({error}); restore a backup") from None
 
 
 class SharedText:

@@ -37,6 +37,6 @@ def commands_between(connection: Connection, owner: str, after: int, last: int) 
     if not found or len(found) != last - after:
         return None
     edits = Edits()
-    for command in (decode(_Command, text, commands) for text in found):
+    for command in (decode(_Command, text, commands.name) for text in found):
         edits.extend(Edits(rows=dict(command.rows), entries=command.entries, pauses=command.pauses))
     return edits

@@ -1,6 +1,5 @@
 """Connections and transactions, on SQLite and Postgres alike. Every failure is a `StoreError`."""
 
-import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -9,11 +8,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from reconciler.model.clock import Clock
 from reconciler.model.errors import StoreError, UsageError
+from reconciler.store.reader import Reader
+from reconciler.store.reading import BUSY_SECONDS, sqlite_file, unusable
 
 _USAGE = "--database should be postgresql://USER@HOST/NAME or sqlite:///PATH"
 _POSTGRES_OPTIONS = {
@@ -35,10 +36,10 @@ class Database:
         self.clock = clock or Clock()
         parsed = _parse(url)
         self.postgres = parsed.get_backend_name() == "postgresql"
-        self.file = None if self.postgres else _file_of(parsed)
+        self.file = None if self.postgres else sqlite_file(parsed.database or "")
         if self.file:
             self.name = str(self.file)
-            options: dict[str, Any] = {"timeout": 30, "isolation_level": None}
+            options: dict[str, Any] = {"timeout": BUSY_SECONDS, "isolation_level": None}
             parsed = parsed.set(database=self.name)
         else:
             where = {name: parsed.query[name] for name in ("host", "port") if name in parsed.query}
@@ -152,8 +153,7 @@ class Database:
                 yield connection
         except (SQLAlchemyError, OSError) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
-            first_line = str(cause).strip().partition("\n")[0]
-            raise StoreError(f"database {self.name} is unusable: {first_line}") from None
+            raise unusable(self.name, cause) from None
 
     def _follow_file(self, file: Path) -> None:
         """An open connection would go on writing to a file that was deleted or replaced."""
@@ -172,20 +172,19 @@ class Database:
                 connection.execute("PRAGMA journal_mode = WAL")
 
 
+def reader(connection: Connection) -> Reader:
+    return Reader(lambda query, parameters: connection.execute(text(query), parameters))
+
+
 def public_url(url: str) -> str:
     """Return a URL that leads to the same database from any directory, and holds no password."""
     parsed = _parse(url)
     if parsed.get_backend_name() == "sqlite":
-        return f"sqlite:///{_file_of(parsed)}"
+        return f"sqlite:///{sqlite_file(parsed.database or '')}"
     query = parsed.difference_update_query(["password", "sslpassword"]).query
     return URL.create(
         "postgresql", parsed.username, None, parsed.host, parsed.port, parsed.database, query
     ).render_as_string()
-
-
-def _file_of(url: URL) -> Path:
-    path = os.path.expanduser(url.database or "")  # noqa: PTH111 - leaves an unknown ~user
-    return Path(path).absolute()
 
 
 def _with_hosts(url: str) -> URL:

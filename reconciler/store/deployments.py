@@ -42,4 +42,4 @@ def since_commit(database: Database, owner: str, prefix: str) -> list[Deployment
 def _from(connection: Connection, owner: str, number: int) -> list[Deployment]:
     query = select(deployments.c.data).filter_by(owner=owner).where(deployments.c.number >= number)
     stored = connection.scalars(query.order_by(deployments.c.number))
-    return [decode(Deployment, text, deployments) for text in stored]
+    return [decode(Deployment, text, deployments.name) for text in stored]

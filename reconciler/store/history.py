@@ -60,7 +60,7 @@ def append_events(
     if not events:
         return
     names, stored = _column_names(connection), setting(connection, _NUMBERING + owner)
-    numbering = decode(Numbering, stored, settings) if stored else Numbering()
+    numbering = decode(Numbering, stored, settings.name) if stored else Numbering()
     id, author, subject = enforced.id, enforced.author, enforced.subject
     stamped = (
         e if e.revision else replace(e, revision=id, author=author, subject=subject) for e in events
@@ -143,9 +143,9 @@ def read(
             at, address, backend, name, message, parent = head
             event = Event(
                 *(at, address, backend, name, message, parent),
-                diff=decode(tuple[Difference, ...], diff, history) if diff else (),
+                diff=decode(tuple[Difference, ...], diff, history.name) if diff else (),
                 revision=revision,
-                losses=decode(tuple[Loss, ...], losses, history) if losses else (),
+                losses=decode(tuple[Loss, ...], losses, history.name) if losses else (),
                 author=author,
                 subject=subject,
                 actor=actor,

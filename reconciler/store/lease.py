@@ -8,9 +8,9 @@ from sqlalchemy import Connection, Row, select, text, update
 from reconciler.model.deployment import ManifestsState
 from reconciler.model.state import Edits
 from reconciler.model.value import Value
-from reconciler.store.database import Database
+from reconciler.store.database import Database, reader
 from reconciler.store.owners import change_counter, lock_owner
-from reconciler.store.state import apply_edits, load_manifests_state
+from reconciler.store.state import apply_edits
 from reconciler.store.tables import owners
 
 LEASE_SECONDS = 10.0
@@ -114,7 +114,7 @@ class LeaseStore:
         with self.database.reading() as connection:
             row = connection.execute(select(owners).filter_by(owner=self.owner)).first()
             held = row and row.holder and self._is_live(row, self.database.now(connection))
-            if held or (before := load_manifests_state(connection, self.owner)) == manifests:
+            if held or (before := reader(connection).manifests(self.owner)) == manifests:
                 return
         from_git = manifests.rejected or manifests.unfetched
         events = manifests.events_since(before, self.database.clock.now()) if from_git else []

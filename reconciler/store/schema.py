@@ -4,10 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection, insert, inspect, select
 
-from reconciler.model.errors import StoreVersionError
 from reconciler.store import tables
 from reconciler.store.database import Database
-from reconciler.store.tables import HEAD
+from reconciler.store.version import HEAD, readable
 
 _MIGRATION_LOCK = 0x7265636F6E63
 
@@ -65,10 +64,4 @@ def _stored_version(database: Database) -> str | None:
 def _version(database: Database, connection: Connection) -> str | None:
     if not inspect(connection).has_table(tables.version.name):
         return None
-    version = connection.scalar(select(tables.version))
-    if version is not None and not (len(version) == len(HEAD) and "0001" <= version <= HEAD):
-        raise StoreVersionError(
-            f"database {database.name} has schema {version}, which is from a newer release or "
-            f"another program; this release reads up to {HEAD}, so upgrade reconciler"
-        )
-    return None if version is None else str(version)
+    return readable(connection.scalar(select(tables.version)), database.name)

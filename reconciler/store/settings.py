@@ -1,13 +1,14 @@
 """Small named values. Whoever writes one of an owner's holds that owner's lock."""
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert
 
+from reconciler.store.database import reader
 from reconciler.store.tables import settings
 
 
 def setting(connection: Connection, name: str) -> str:
     """Empty if it is not set."""
-    return connection.scalar(select(settings.c.value).filter_by(name=name)) or ""
+    return reader(connection).setting(name)
 
 
 def put_setting(connection: Connection, name: str, value: str) -> None:

@@ -3,35 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-from sqlalchemy import Connection, Table, select, update
+from sqlalchemy import Connection, Table, update
 
 from reconciler.model.commit import Commit
-from reconciler.model.deployment import ManifestsState
 from reconciler.model.digest import digest
-from reconciler.model.errors import LeaseLostError
-from reconciler.model.pause import Pause
-from reconciler.model.state import BackendState, Edits, ObjectRecord, ResourceStatus, Scope, State
+from reconciler.model.errors import LeaseLostError, OutdatedStateError
+from reconciler.model.state import Edits, State
 from reconciler.model.value import Value
 from reconciler.store import tables
 from reconciler.store.bulk import delete_many, insert_many
-from reconciler.store.codec import SharedText, decode, encode
+from reconciler.store.codec import encode
 from reconciler.store.commands import append_command, commands_between
-from reconciler.store.database import Database
+from reconciler.store.database import Database, reader
 from reconciler.store.deployments import put_deployments
 from reconciler.store.history import append_events
 from reconciler.store.owners import change_counter, lock_owner
-from reconciler.store.settings import put_setting, setting
+from reconciler.store.reader import MANIFESTS
+from reconciler.store.settings import put_setting
 
-Record = TypeVar("Record")
 Encoded = Sequence[tuple[Table, str, Sequence[tuple[object, ...]]]]
-_MANIFESTS = "manifests of "
 _NO_COMMIT = Commit("")
-
-
-class OutdatedStateError(Exception):
-    """Someone else changed the state after it was read."""
 
 
 class Fence(Value):
@@ -44,12 +37,9 @@ class StateStore(Value):
     owner: str
 
     def load(self, *, compact: bool = False) -> tuple[State, int]:
-        """The state, and the value of the change counter that it belongs to.
-
-        To be `compact` takes twice as long, and is worth it for a state that is kept.
-        """
+        """As `Reader.state`."""
         with self.database.reading() as connection:
-            return load_state(connection, self.owner, compact=compact)
+            return reader(connection).state(self.owner, compact=compact)
 
     def commit(self, edits: Edits, fence: Fence, changes: int) -> int:
         """Lands only for the holder of the lease, and only on the state that was read."""
@@ -76,7 +66,7 @@ class StateStore(Value):
         state, changes = self.load()
         with self.database.writing(idle_seconds=60) as connection:
             if lock_owner(connection, self.owner).changes != changes:
-                state, changes = load_state(connection, self.owner)
+                state, changes = reader(connection).state(self.owner)
             edits = Edits()
             yield state, edits
             if edits:
@@ -87,38 +77,11 @@ class StateStore(Value):
     def _enforced(self, connection: Connection, edits: Edits) -> Commit:
         if not edits.events:
             return _NO_COMMIT
-        return (edits.manifests or load_manifests_state(connection, self.owner)).commit
-
-
-def load_state(connection: Connection, owner: str, *, compact: bool = False) -> tuple[State, int]:
-    def records(table: Table, kind: type[Record]) -> Iterator[Record]:
-        stored = connection.scalars(select(table.c.data).where(table.c.owner == owner))
-        for some in stored.partitions(2000):
-            yield from [decode(kind, text, table) for text in some]
-
-    rows, entries = records(tables.objects, ObjectRecord), records(tables.entries, ResourceStatus)
-    if compact:
-        copies = SharedText()
-        rows, entries = map(copies.row, rows), map(copies.entry, entries)
-    head = connection.execute(select(tables.owners).where(tables.owners.c.owner == owner)).first()
-    state = State(
-        scopes={scope.id: scope for scope in records(tables.scopes, Scope)},
-        rows={row.ref: row for row in rows},
-        entries={entry.id: entry for entry in entries},
-        backends={backend.name: backend for backend in records(tables.backends, BackendState)},
-        pauses=decode(tuple[Pause, ...], head.pauses, tables.owners) if head else (),
-        manifests=load_manifests_state(connection, owner),
-    )
-    return state, head.changes if head else 0
+        return (edits.manifests or reader(connection).manifests(self.owner)).commit
 
 
 def apply_edits(connection: Connection, owner: str, edits: Edits) -> None:
     _write(connection, owner, edits, _encode(owner, edits))
-
-
-def load_manifests_state(connection: Connection, owner: str) -> ManifestsState:
-    stored = setting(connection, _MANIFESTS + owner)
-    return decode(list[ManifestsState], stored, tables.settings)[0] if stored else ManifestsState()
 
 
 def _encode(owner: str, edits: Edits) -> Encoded:
@@ -162,7 +125,7 @@ def _write(
     append_events(connection, owner, edits.events, enforced)
     put_deployments(connection, owner, edits.deployments)
     if edits.manifests:
-        put_setting(connection, _MANIFESTS + owner, encode([edits.manifests]))
+        put_setting(connection, MANIFESTS + owner, encode([edits.manifests]))
     head: dict[str, Any] = {"changes": tables.owners.c.changes + 1}
     if edits.pauses is not None:
         head["pauses"] = encode(edits.pauses)

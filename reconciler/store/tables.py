@@ -17,9 +17,6 @@ from sqlalchemy import (
     event,
 )
 
-# The newest migration. Knowing it here spares every command the import of Alembic.
-HEAD = "0003"
-
 metadata = MetaData()
 
 version = Table(

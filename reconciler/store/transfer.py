@@ -14,10 +14,10 @@ from reconciler.model.mark import OWNER_PATTERN
 from reconciler.model.pause import Pause
 from reconciler.model.state import BackendState, Edits, ObjectRecord, ResourceStatus, Scope, State
 from reconciler.model.value import Value, replace
-from reconciler.store.database import Database
+from reconciler.store.database import Database, reader
 from reconciler.store.history import newest_first
-from reconciler.store.owners import all_owners, default_owner, lock_owner, set_default_owner
-from reconciler.store.state import apply_edits, load_state
+from reconciler.store.owners import lock_owner, set_default_owner
+from reconciler.store.state import apply_edits
 
 FORMAT = "reconciler-state"
 VERSION = 1
@@ -44,10 +44,10 @@ class Export(Value):
 
 def export_state(database: Database, only: str | None) -> str:
     with database.reading() as connection:
-        names = [name for name in all_owners(connection) if only in (None, name)]
+        names = [name for name in reader(connection).owners() if only in (None, name)]
         if only and not names:
             raise UsageError(f"database {database.name} holds nothing of owner {only}")
-        default = default_owner(connection)
+        default = reader(connection).default_owner()
         export = Export(
             format="reconciler-state",
             version=1,
@@ -78,7 +78,7 @@ def _unknown_fields(tree: Any, value: object, path: str) -> Iterator[str]:
 
 
 def _export_owner(connection: Connection, owner: str) -> OwnerExport:
-    state, _ = load_state(connection, owner)
+    state, _ = reader(connection).state(owner)
     return OwnerExport(
         owner=owner,
         scopes=sorted(state.scopes.values(), key=lambda scope: scope.id),
@@ -152,7 +152,7 @@ def import_state(database: Database, export: Export, file: str) -> int:
             set_default_owner(connection, export.default_owner)
         for each in sorted(export.owners, key=lambda each: each.owner):
             lock_owner(connection, each.owner)
-            state, _ = load_state(connection, each.owner)
+            state, _ = reader(connection).state(each.owner)
             edits = _additions(each, state, file)
             known = set(newest_first(connection, each.owner))
             edits.events = [event for event in each.history if event not in known]

@@ -286,6 +286,17 @@ def test_a_forgotten_owner_is_pointed_out(workspace, zone):
     assert "see --owner me" in workspace.apply(expect=1).stderr
 
 
+def test_plan_and_status_read_sqlite_without_sqlalchemy(workspace, zone):
+    workspace.write(zone.backend(), zone.record("web"))
+    workspace.apply(expect=0)
+    workspace.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    for result in (workspace.plan(expect=0), workspace.status()):
+        assert result.statuses == {"DnsRecord/web": "Synced"}
+        assert "sqlite3" in result.stderr and "sqlalchemy" not in result.stderr
+    (workspace.directory / ".reconciler/state.db").write_text("no database" * 100)
+    assert "is unusable: file is not a database" in workspace.plan(expect=1).stderr
+
+
 def test_an_unconfirmed_destroy_changes_no_state(workspace, zone):
     workspace.write(zone.backend(), zone.record("web"))
     workspace.apply(expect=0)

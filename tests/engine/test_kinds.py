@@ -8,7 +8,8 @@ import anyio
 import pytest
 
 from reconciler import providers as api
-from reconciler.engine.commands.apply import Job, apply
+from reconciler.engine.commands.apply import apply
+from reconciler.engine.commands.job import Job
 from reconciler.manifests.loader import Loader
 from reconciler.model.errors import ReconcilerError
 from reconciler.planning.context import Policy

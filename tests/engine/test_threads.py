@@ -8,7 +8,8 @@ from types import SimpleNamespace
 
 import anyio
 
-from reconciler.engine.commands.apply import Job, apply
+from reconciler.engine.commands.apply import apply
+from reconciler.engine.commands.job import Job
 from reconciler.engine.state.cache import StateCache
 from reconciler.engine.threads import in_store
 from reconciler.planning.context import Policy

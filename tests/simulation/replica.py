@@ -11,12 +11,11 @@ from reconciler.engine.controller.drift import DriftDetector
 from reconciler.engine.runtime import Mode, Runtime
 from reconciler.engine.state.lease import Lease
 from reconciler.model.clock import SteadyClock
-from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.errors import LeaseLostError, OutdatedStateError, StoreError
 from reconciler.model.state import Edits, State
 from reconciler.model.value import replace
 from reconciler.store.database import Database
 from reconciler.store.lease import Granted, Loaded, Role
-from reconciler.store.state import OutdatedStateError
 from tests.simulation.scheduler import Activity, current, gate
 from tests.simulation.violation import ViolationError
 

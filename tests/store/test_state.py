@@ -3,7 +3,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, insert, select
 from sqlalchemy.schema import CreateIndex, CreateTable
 
-from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.errors import LeaseLostError, OutdatedStateError, StoreError
 from reconciler.model.history import Event
 from reconciler.model.state import Edits, ObjectRecord, ResourceStatus, Scope
 from reconciler.model.status import Status
@@ -11,7 +11,8 @@ from reconciler.model.value import replace
 from reconciler.store import history, tables
 from reconciler.store.lease import LeaseStore, Loaded, Role
 from reconciler.store.schema import migrations_directory, run_migrations
-from reconciler.store.state import Fence, OutdatedStateError, StateStore
+from reconciler.store.state import Fence, StateStore
+from reconciler.store.version import HEAD
 
 SCOPE = Scope("s", "coredns", "ex.test", "internal", "here")
 A, B = ObjectRecord("s", "a/A", "DnsRecord/a"), ObjectRecord("s", "b/A", "DnsRecord/b")
@@ -31,13 +32,13 @@ def schema_of(connection):
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(database):
-    assert ScriptDirectory(migrations_directory()).get_current_head() == tables.HEAD
+    assert ScriptDirectory(migrations_directory()).get_current_head() == HEAD
     with database.writing() as connection:
         created = schema_of(connection)
         tables.metadata.drop_all(connection)
         run_migrations(connection)
         assert schema_of(connection) == created
-        assert connection.scalar(select(tables.version)) == tables.HEAD
+        assert connection.scalar(select(tables.version)) == HEAD
 
 
 def test_the_database_refuses_two_rows_for_one_object(database):

@@ -1,4 +1,4 @@
-"""`plan`, `apply` and `destroy`: controllers that run until nothing more can be done."""
+"""`apply` and `destroy`: a job that writes, under the lease and within its time."""
 
 import signal
 from collections.abc import AsyncIterator, Callable
@@ -6,56 +6,23 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from reconciler.engine.commands import destroy
+from reconciler.engine.commands.job import Job, preview, run_job
 from reconciler.engine.commands.results import note_unconfirmed, what_was_done
 from reconciler.engine.controller.controller_set import ControllerSet
-from reconciler.engine.controller.workqueue import Work
-from reconciler.engine.monitor import Monitor
 from reconciler.engine.runtime import Mode, Runtime, manifests_state
-from reconciler.engine.state.cache import StateCache, StoredStateCache
+from reconciler.engine.state.cache import StoredStateCache
 from reconciler.engine.state.lease import POLL_SECONDS, Lease
 from reconciler.engine.threads import in_store
-from reconciler.manifests.revision import Revision
 from reconciler.model.address import selects
 from reconciler.model.clock import SteadyClock
 from reconciler.model.errors import LeaseLostError, ReconcilerError
 from reconciler.model.state import State
-from reconciler.model.status import Status
-from reconciler.model.value import Value, field
-from reconciler.planning.context import Policy
-from reconciler.reporting.report import Report, entries_of, report, require_matches
+from reconciler.reporting.report import Report, entries_of, require_matches
 from reconciler.store import history
 from reconciler.store.database import Database
 from reconciler.store.lease import Loaded, Role, Taken
 
 _FINISH_SECONDS = 10
-_SECOND_LOOKS = 3
-
-
-class Job(Value):
-    revision: Revision
-    policy: Policy
-    timeout: float = float("inf")
-    monitor: Monitor = field(default_factory=Monitor)
-
-
-async def preview(job: Job, state: State) -> Report:
-    """Return what `apply` would do. It changes nothing, in backends or in the state given."""
-    state = await previewed_state(job, state)
-    return report(entries_of(state), state.backends, job.policy.selectors)
-
-
-async def previewed_state(job: Job, state: State) -> State:
-    """Return a copy of the state that has taken in all that a preview sees."""
-    cache = StateCache(state.copy())
-    controllers = ControllerSet(
-        Runtime(job.revision, cache, job.policy, Mode.PLAN, monitor=job.monitor)
-    )
-    try:
-        await _run(job, controllers)
-    finally:
-        await controllers.close()
-    return cache.state
 
 
 async def apply(job: Job, database: Database, on_wait: Callable[[str], None]) -> Report:
@@ -76,7 +43,7 @@ async def apply(job: Job, database: Database, on_wait: Callable[[str], None]) ->
             try:
                 await controllers.record_manifests(manifests_state(job.revision, ()))
                 async with _stoppable(controllers, deadline):
-                    await _run(job, controllers)
+                    await run_job(job, controllers)
             finally:
                 note_unconfirmed(controllers)
                 await controllers.close()
@@ -85,57 +52,6 @@ async def apply(job: Job, database: Database, on_wait: Callable[[str], None]) ->
     finally:
         await lease.release()
     return what_was_done(controllers)
-
-
-async def converge(controllers: ControllerSet) -> None:
-    """Run until no controller has anything due, or anything that is worth waiting for."""
-    await controllers.read_inputs()
-    await _until_idle(controllers)
-    # What was just written may be an input itself, such as an Ingress.
-    for _ in range(_SECOND_LOOKS if controllers.runtime.mode.writes else 1):
-        if controllers.runtime.stopping or not await controllers.read_inputs():
-            break
-        await _until_idle(controllers)
-
-
-async def _until_idle(controllers: ControllerSet) -> None:
-    def finish_if_idle() -> None:
-        working = any(each.busy or each.due() or each.is_reading for each in controllers)
-        if not (working or _waits(controllers)):
-            group.cancel_scope.cancel()
-
-    async with anyio.create_task_group() as group:
-        for controller in controllers:
-            group.start_soon(controller.run, finish_if_idle)
-
-
-def _waits(controllers: ControllerSet) -> bool:
-    """Whether something is under way. Once one awaited object is Degraded, no health is."""
-    progress = [controller.progress for controller in controllers]
-    failed = any(each.degraded for each in progress)
-    under_way = (
-        each.transient - each.progressing if failed else each.transient for each in progress
-    )
-    return controllers.runtime.mode.writes and any(under_way)
-
-
-async def _run(job: Job, controllers: ControllerSet) -> None:
-    if job.policy.destroy:
-        await destroy.undeclare(controllers, converge)
-    else:
-        await controllers.use(job.revision)
-    await converge(controllers)
-    # A hiccup right after a write should not fail a deploy that has in fact landed.
-    for _ in range(_SECOND_LOOKS):
-        entries = controllers.runtime.cache.state.entries
-        unknown = {id for id, entry in entries.items() if entry.status is Status.UNKNOWN}
-        unsure = [each for each in controllers if not unknown.isdisjoint(each.sender.written)]
-        if not unsure or controllers.runtime.stopping:
-            break
-        await anyio.sleep(1)
-        for controller in unsure:
-            controller.queue.add_work(Work(refresh=True))
-        await converge(controllers)
 
 
 async def _hear_commands(lease: Lease, cache: StoredStateCache) -> None:

@@ -6,7 +6,7 @@ the daemon has. The new manifests are then previewed on that state.
 
 from collections.abc import Iterator, Sequence
 
-from reconciler.engine.commands.apply import Job, previewed_state
+from reconciler.engine.commands.job import Job, previewed_state
 from reconciler.engine.threads import in_thread
 from reconciler.manifests.references import or_placeholder
 from reconciler.manifests.revision import Revision

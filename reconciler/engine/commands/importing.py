@@ -3,7 +3,7 @@
 from hashlib import sha256
 
 from reconciler.engine import dispatch
-from reconciler.engine.commands.apply import Job, converge
+from reconciler.engine.commands.job import Job, converge
 from reconciler.engine.commands.operator import audit
 from reconciler.engine.controller.controller import Controller
 from reconciler.engine.controller.controller_set import ControllerSet

@@ -31,7 +31,7 @@ from reconciler.manifests.references import BACKEND_SECRETS, Reference
 from reconciler.manifests.revision import Backend, Revision
 from reconciler.model.address import Address, Key, kind_of, whole_of
 from reconciler.model.change import Probe
-from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.errors import LeaseLostError, OutdatedStateError, StoreError
 from reconciler.model.item import sets_of
 from reconciler.model.observation import Unknown
 from reconciler.model.state import Edits, ObjectRecord
@@ -44,7 +44,6 @@ from reconciler.providers.contract.bundled import KeepsOutputs, KeepsSecrets, Re
 from reconciler.providers.contract.capabilities import Completes
 from reconciler.providers.contract.context import Context
 from reconciler.providers.contract.provider import BaseProvider
-from reconciler.store.state import OutdatedStateError
 
 _MOVES_RETRIED_AT_ONCE = 2
 

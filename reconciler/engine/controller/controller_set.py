@@ -11,9 +11,8 @@ from reconciler.engine.logs import tolerating
 from reconciler.engine.runtime import Runtime
 from reconciler.manifests.revision import Revision
 from reconciler.model.deployment import ManifestsState
-from reconciler.model.errors import LeaseLostError, StoreError
+from reconciler.model.errors import LeaseLostError, OutdatedStateError, StoreError
 from reconciler.model.state import Edits
-from reconciler.store.state import OutdatedStateError
 
 
 class ControllerSet:

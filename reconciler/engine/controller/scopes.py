@@ -12,6 +12,7 @@ from reconciler.engine.runtime import Runtime
 from reconciler.manifests.open_zones import with_former_zones
 from reconciler.manifests.revision import Backend, Revision
 from reconciler.model.digest import digest
+from reconciler.model.errors import OutdatedStateError
 from reconciler.model.history import Event
 from reconciler.model.observation import Observation, Present, Unknown
 from reconciler.model.state import Edits, ObjectRecord, Scope
@@ -23,7 +24,6 @@ from reconciler.planning.entries import status_of
 from reconciler.planning.ownership import is_ours
 from reconciler.providers.contract.kinds import same_place_advice
 from reconciler.providers.contract.provider import BaseProvider
-from reconciler.store.state import OutdatedStateError
 
 
 class Scopes:

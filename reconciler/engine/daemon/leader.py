@@ -17,14 +17,13 @@ from reconciler.engine.state.lease import POLL_SECONDS, Lease
 from reconciler.engine.threads import in_store
 from reconciler.manifests.revision import Revision
 from reconciler.model.clock import SteadyClock
-from reconciler.model.errors import StoreError
+from reconciler.model.errors import OutdatedStateError, StoreError
 from reconciler.model.secrets import Secrets
 from reconciler.model.value import Value
 from reconciler.planning.context import Policy
 from reconciler.store import deployments as stored_deployments
 from reconciler.store import history
 from reconciler.store.lease import Role
-from reconciler.store.state import OutdatedStateError
 
 _COMMIT_SECONDS = 0.5
 _FLUSH_SECONDS = 1

@@ -1,6 +1,7 @@
 """The owner's state in memory. The engine is its only writer, so it need not read it back."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -8,9 +9,12 @@ from reconciler.engine.state.tables import Tables
 from reconciler.engine.threads import in_store
 from reconciler.model.address import Address
 from reconciler.model.clock import SteadyClock
+from reconciler.model.errors import OutdatedStateError
 from reconciler.model.state import Edits, ObjectRecord, Ref, State, retired_id
 from reconciler.model.value import replace
-from reconciler.store.state import Fence, OutdatedStateError, StateStore
+
+if TYPE_CHECKING:  # A preview has no store, and is spared the import of SQLAlchemy.
+    from reconciler.store.state import Fence, StateStore
 
 
 class StateCache:
@@ -76,7 +80,7 @@ class StateCache:
 
 
 class StoredStateCache(StateCache):
-    def __init__(self, store: StateStore, fence: Fence) -> None:
+    def __init__(self, store: "StateStore", fence: "Fence") -> None:
         super().__init__(State())
         self._store, self._fence = store, fence
         self._changes = -1
@@ -165,7 +169,7 @@ class StoredStateCache(StateCache):
         self._apply(self._staged)
 
 
-def _load(store: StateStore) -> tuple[Tables, int]:
+def _load(store: "StateStore") -> tuple[Tables, int]:
     state, changes = store.load(compact=True)
     return Tables.of(state), changes
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from reconciler.engine.commands.apply import Job, converge
+from reconciler.engine.commands.job import Job, converge
 from reconciler.engine.controller.controller import Controller
 from reconciler.engine.controller.controller_set import ControllerSet
 from reconciler.engine.runtime import Mode, Runtime
