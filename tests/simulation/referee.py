@@ -85,6 +85,9 @@ class Referee:
     def _judge(self, place, step, thing, manifests):
         ours = marked(thing) or (thing.mark is None and thing.was_ours)
         adoptable = isinstance(step, Put) and not thing.mark and thing.fields == step.target.fields
+        # A release that lands late may find its resource declared again.
+        reclaimed = isinstance(step, Put) and not thing.mark and thing.half_released
+        ours |= reclaimed and self.still_claims(place, step.key)
         require(ours or adoptable, "no foreign object is touched", (step, thing))
         resized = isinstance(step, Put) and step.target.fields["size"] != thing.fields["size"]
         if thing.id not in self.approved and (resized or isinstance(step, Delete)):
@@ -140,6 +143,8 @@ class Referee:
         self._no_row_twice()
         for place in self.it.world.places.values():
             self._nothing_forgotten(place)
+            for key, thing in place.things.items():
+                thing.half_released = thing.half_released and self.still_claims(place, key)
         self._database_is_ledger()
         self._anchor()
 

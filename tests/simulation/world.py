@@ -28,6 +28,8 @@ class Thing:
     gone_at: float | None = None
     was_ours: bool = False
     """It has carried our mark, and was not released."""
+    half_released: bool = False
+    """A release has landed, and the engine has had the object on record ever since."""
     excused: bool = False
     """Its row was taken from the engine, by `forget` or with the database."""
 
@@ -111,7 +113,7 @@ class Place:
             case Delete():
                 del self.things[step.key]
             case Release():
-                thing.change(mark=None, was_ours=False)
+                thing.change(mark=None, was_ours=False, half_released=True)
             case Put():
                 thing = thing or self.plant(step.key, step.target.fields)
                 kept = {pointer[1:]: thing.fields[pointer[1:]] for pointer in step.ignore}
@@ -120,6 +122,7 @@ class Place:
                     family=step.target.family,
                     mark=step.mark,
                     was_ours=True,
+                    half_released=False,
                     excused=write.excused,
                 )
 
