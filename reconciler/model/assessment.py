@@ -47,6 +47,8 @@ class Update(Value):
     """For a create: only its row could tell that we have made it before."""
     nameless: bool = False
     """It is blind, and no setting says which object it is, so each create makes another."""
+    unrestorable: str = ""
+    """For a create: what it cannot bring back. If others deleted it, it waits for `approve`."""
     rolled_back: bool = False
     """It was tried and undone. It waits for `approve` as Failed, and `hazard` says why."""
     cause: str = ""

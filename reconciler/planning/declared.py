@@ -136,6 +136,9 @@ class _ResourcePlanner:
         resource, assessment = self.resource, self.observed.assessment
         approved = self.observed.approved_absent
         blind = isinstance(assessment, Update) and assessment.blind and not approved
+        unrestorable = assessment.unrestorable if isinstance(assessment, Update) else ""
+        if unrestorable and self.row and not approved:
+            approved = self.row.approval == absence(self.row)
         if blind and self.row:
             approved = self.row.approval == absence(self.row)
             blind = not (approved or self.row.seen)
@@ -162,6 +165,11 @@ class _ResourcePlanner:
         entry = self._entry(*cause, diff)
         if isinstance(assessment, Replace) and row and row.generated:
             return self._create_anew(entry, row)
+        held = unrestorable and not approved and resource.lifecycle.protect is not False
+        if held and row and entry.reason == Reason.MISSING:
+            decision = Decision(self.observed, row, replace(entry, token=absence(row)))
+            message = f"{entry.message}, and {unrestorable}"
+            return decision.waiting(Reason.PROTECTED, message, Status.HELD)
         if blind and (waiting := self._unless_made_before(entry, row)):
             return waiting
         losses = self.observed.losses
@@ -203,7 +211,8 @@ class _ResourcePlanner:
             for each in context.backends
         )
         found_at, backend = max(signs, default=(0, ""))
-        if found_at and declared_by < found_at + _RECOVERY_SECONDS:
+        # A preview from a base has no database, and stands for a daemon that has its own.
+        if found_at and declared_by < found_at + _RECOVERY_SECONDS and not context.policy.from_base:
             row, address = (
                 row or self._row(None, entry.key or "", adopted=False),
                 quote(entry.address),

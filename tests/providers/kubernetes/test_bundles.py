@@ -2,7 +2,6 @@
 
 import functools
 import http.server
-import shlex
 import subprocess
 import textwrap
 import threading
@@ -302,28 +301,52 @@ def test_values_files_are_merged_in_order_and_read_again_when_they_change(sessio
         session.render({"helm": helm})
 
 
-def test_a_frozen_field_is_named_from_a_change_of_values_until_it_is_renewed(
-    session, cluster, tmp_path
-):
-    template = RANDOM.replace("randAlphaNum 20", 'htpasswd "admin" .Values.password')
-    chart = write_chart(tmp_path / "chart", login=template.replace("now | unixEpoch", "1"))
+MIXED = """
+    {{- $ca := genCA "shop" 1 -}}
+    {{- $own := genSignedCert "shop" nil (list .Values.host) 1 $ca }}
+    apiVersion: v1
+    kind: Secret
+    metadata: {name: login, annotations: {at: "{{ now | date "05.999999" }}"}}
+    stringData:
+      colour: {{ .Values.colour | default "randAlpha }}" | quote }}
+      password: {{ 20 | randAlphaNum | quote }}
+      users: {{ htpasswd "admin" .Values.admin | quote }}
+      tls.crt: {{ $own.Cert | quote }}
+      tls.key: {{ $own.Key | quote }}
+"""
 
-    def rendered(password):
-        values = {"colour": "red", "password": password}
+
+def test_a_field_that_differs_in_each_render_is_renewed_with_what_it_is_made_of(
+    session, cluster, namespace, tmp_path
+):
+    chart = write_chart(tmp_path / "chart", login=MIXED)
+
+    def rendered(**values):
+        values = {"admin": "first", "host": "a.test", **values}
         return session.render({"helm": {"chart": chart, "values": values}})[0]
 
-    target = rendered("first")
-    login = Row("login", target.key, target, Mark(OWNER))
-    before = session.converge(login)
-    login.target = rendered("second")
-    assert session.live(login).version != before.version
-    (note,) = session.settle(login).notes
-    assert "keep their old value: data/password" in note
-    assert session.settle(login, ignore=("/stringData/password",)) == Equal()
+    def pending(ignore=()):
+        update = session.assess(login.put(session.live(login), ignore))
+        return [each.path for each in update.diff], [each.holds_data for each in update.losses]
 
-    cluster.kubectl(*shlex.split(note.split("`")[1])[1:])
-    assert session.settle(login) == Equal()
-    assert session.live(login).body["data"] == login.target.body.body["data"] != before.body["data"]
+    login = member(rendered())
+    before = session.converge(login).body["data"]
+    assert not session.assess(login.put()).unrestorable
+
+    login.target = rendered(admin="second", colour="blue")
+    assert pending() == (["data/colour", "data/users"], [])
+    assert pending(ignore=("/stringData/users",)) == (["data/colour"], [])
+    after = session.converge(login).body["data"]
+    assert [name for name in before if before[name] != after[name]] == ["colour", "users"]
+    lost = session.assess(login.put()).unrestorable
+    assert "generate data/password, data/tls.crt, data/tls.key anew" in lost
+
+    cluster.patch(f"/api/v1/namespaces/{namespace}/secrets/login", {"data": {"password": None}})
+    assert pending() == (["data/password"], [True])
+    session.converge(login)
+
+    login.target = rendered(admin="second", colour="blue", host="b.test")
+    assert pending(ignore=("/data/password",)) == (["data/tls.crt", "data/tls.key"], [True])
 
 
 def test_a_chart_that_calls_lookup_is_warned_of_in_each_pass(session, tmp_path):

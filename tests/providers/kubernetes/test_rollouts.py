@@ -118,10 +118,17 @@ def test_a_job_that_is_cleaned_up_at_once_runs_once_for_each_spec(
     workspace, declare, cluster, namespace, kubelet
 ):
     for runs, tag in ((1, "1"), (1, "1"), (2, "2")):
-        declare(declared("migrate", job("migrate", tag, ttlSecondsAfterFinished=0), **WAIT))
+        migrate = declared("migrate", job("migrate", tag, ttlSecondsAfterFinished=0), **WAIT)
+        declare(migrate, declared("settings", config_map("settings")))
         assert workspace.apply(expect=0)[MIGRATE]["health"] == "Healthy"
         eventually(lambda: not cluster.items(f"/apis/batch/v1/namespaces/{namespace}/jobs"))
         assert len(kubelet.started) == runs
+
+    workspace.database = f"sqlite:///{workspace.directory}/new.db"
+    assert workspace.apply()[MIGRATE]["reason"] == "StateLost"
+    workspace.run("import", "-f", "manifests", MIGRATE, f"Job.batch/{namespace}/migrate", expect=0)
+    assert workspace.apply(expect=0)[MIGRATE]["health"] == "Healthy"
+    assert len(kubelet.started) == 2
     workspace.run("destroy", "-f", "manifests", "--yes", expect=0)
     assert workspace.status().statuses == {}
 

@@ -4,8 +4,10 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tarfile import TarError
+from tempfile import TemporaryDirectory
 
 import anyio
 from anyio import to_thread
@@ -31,6 +33,7 @@ from reconciler.providers.kubernetes.bundles.spec import BundleSpec
 from reconciler.providers.kubernetes.bundles.substitution import Substitution
 from reconciler.providers.kubernetes.bundles.waves import with_runs
 from reconciler.providers.kubernetes.charts import kustomize
+from reconciler.providers.kubernetes.charts.chance import STAND_INS, write_without_chance
 from reconciler.providers.kubernetes.charts.downloads import Charts
 from reconciler.providers.kubernetes.charts.encrypted import (
     clear_kustomization,
@@ -41,6 +44,7 @@ from reconciler.providers.kubernetes.charts.errors import ChartError
 from reconciler.providers.kubernetes.charts.helm import HelmError
 from reconciler.providers.kubernetes.charts.render_comparison import (
     with_names_of,
+    with_origins,
     with_secret_fields,
     with_volatile_fields,
 )
@@ -57,7 +61,6 @@ from reconciler.providers.kubernetes.objects.desired import Desired
 from reconciler.providers.kubernetes.objects.health import rule_for
 from reconciler.providers.kubernetes.objects.parsing import Fill, objects_in
 from reconciler.providers.kubernetes.objects.records import RELEASE
-from reconciler.providers.kubernetes.objects.sealing import sealed
 from reconciler.providers.support.programs import ProgramError
 from reconciler.providers.support.sops import SopsError
 
@@ -161,10 +164,7 @@ class Renderer:
                     top = str(copy).removesuffix(os.path.normpath(directory.absolute()))
                     raise ProgramError(error.reason, str(error).replace(top, "")) from None
 
-        async def read(printed: bytes) -> tuple[list[Object], list[str]]:
-            bodies = await _objects(printed, "kustomize's output", request.fill)
-            return await to_thread.run_sync(selected, bodies, request.spec)
-
+        read = partial(_read, source="kustomize's output", request=request)
         known = self._context.secrets
         if not (copies := await to_thread.run_sync(clear_kustomization, files, known)):
             bodies, warnings = await read(await kustomize.build(directory))
@@ -201,21 +201,32 @@ class Renderer:
                 "and stays there until you change `version`"
             )
         if any(each.volatile for each in objects):
-            inputs = await to_thread.run_sync(sealed, digest(inputs, version), request.namespace)
-        objects = [
-            replace(each, memo=memo, inputs=inputs if each.volatile else "") for each in objects
-        ]
-        return Rendered(objects, warnings)
+            steady = await self._without_chance(request, helm, chart, values)
+            objects = await to_thread.run_sync(
+                with_origins, objects, steady, digest(inputs, version), request.namespace
+            )
+        return Rendered([replace(each, memo=memo) for each in objects], warnings)
+
+    async def _without_chance(
+        self, request: Request, helm: ChartSpec, chart: Path, values: Object
+    ) -> list[list[Object]]:
+        """Render once for each stand-in. A chart that insists on real keys gives no render."""
+        public, renders = replace(request, secret_values=()), []
+        for stand_in in STAND_INS:
+            with TemporaryDirectory(prefix="reconciler-chart-") as copy:
+                await to_thread.run_sync(write_without_chance, chart, stand_in, Path(copy))
+                try:
+                    printed = await self._template(public, helm, Path(copy), values)
+                    renders.append((await _read(printed, "helm's output", request))[0])
+                except (ManifestError, HelmError):
+                    return []
+        return renders
 
     async def _compare_renders(
         self, request: Request, helm: ChartSpec, chart: Path, values: Object
     ) -> tuple[list[Desired], list[str]]:
         """Render twice, to learn what is random or follows the clock, and again for secrets."""
-
-        async def read(printed: bytes) -> tuple[list[Object], list[str]]:
-            bodies = await _objects(printed, "helm's output", request.fill)
-            return await to_thread.run_sync(selected, bodies, request.spec)
-
+        read = partial(_read, source="helm's output", request=request)
         printed = await self._template(request, helm, chart, values)
         later = next_second()
         first, warnings = await read(printed)
@@ -281,15 +292,15 @@ def _read_files(
     return Rendered(objects, warnings)
 
 
-async def _objects(printed: bytes, source: str, fill: Fill | None) -> list[Object]:
+async def _read(printed: bytes, source: str, request: Request) -> tuple[list[Object], list[str]]:
+    """Return the selected objects in a program's output, and the warnings about them."""
     if holds_pointer(printed):
         raise SpecError("", f"a file that it reads {IN_LFS}")
     try:
-        return await to_thread.run_sync(
-            lambda: objects_in(printed, source, rendered=True, fill=fill)
-        )
+        bodies = await to_thread.run_sync(objects_in, printed, source, True, request.fill)
     except ManifestError as error:
         raise ManifestError([_traced(each, printed) for each in error.problems]) from None
+    return await to_thread.run_sync(selected, bodies, request.spec)
 
 
 def _traced(problem: Problem, printed: bytes) -> Problem:

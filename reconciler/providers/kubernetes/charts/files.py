@@ -27,18 +27,27 @@ def write_files(files: Mapping[str, bytes], directory: Path) -> None:
             path.write_bytes(data)
 
 
+def flattened(chart: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the chart's files, with a directory in the place of each subchart's archive."""
+    queue = list(files_of(chart).items())
+    while queue:
+        name, data = queue.pop()
+        if _ARCHIVE.fullmatch(name):
+            queue += ((f"{name}.d/{inner}", content) for inner, content in _unpacked(data))
+        else:
+            yield name, data
+
+
 def only_crds(chart: Path) -> dict[str, bytes]:
     """The chart with no template, so that Helm can tell which subcharts' `crds/` are in use.
 
     It is empty if there is no `crds/` at all.
     """
-    kept, queue = {}, list(files_of(chart).items())
-    while queue:
-        name, data = queue.pop()
-        if _ARCHIVE.fullmatch(name):
-            queue += ((f"{name}.d/{inner}", content) for inner, content in _unpacked(data))
-        elif _CRD.fullmatch(name) or _SETTINGS.fullmatch(name):
-            kept[name] = data
+    kept = {
+        name: data
+        for name, data in flattened(chart)
+        if _CRD.fullmatch(name) or _SETTINGS.fullmatch(name)
+    }
     return kept if any(map(_CRD.fullmatch, kept)) else {}
 
 

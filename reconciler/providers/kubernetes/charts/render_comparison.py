@@ -2,17 +2,23 @@
 
 import json
 import re
+from collections.abc import Sequence
+from secrets import token_hex
 
 from reconciler.model import pointer
+from reconciler.model.digest import digest
 from reconciler.model.secrets import Secrets
 from reconciler.model.value import replace
 from reconciler.providers import SpecError
 from reconciler.providers.kubernetes.charts.secret_flow import learn_derived, secret_places
 from reconciler.providers.kubernetes.client import trees
 from reconciler.providers.kubernetes.client.keys import Object, Ref
-from reconciler.providers.kubernetes.objects.desired import Desired
+from reconciler.providers.kubernetes.objects.desired import Desired, Origin
+from reconciler.providers.kubernetes.objects.sealing import sealed
 
 _HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
+# What is random there is a checksum, or is meant to restart Pods.
+_NOTE = re.compile(r"/metadata/(annotations|labels)/")
 
 
 def with_volatile_fields(first: list[Object], second: list[Object]) -> list[Desired]:
@@ -24,6 +30,25 @@ def with_volatile_fields(first: list[Object], second: list[Object]) -> list[Desi
             "", f"the chart names a {unsteady} anew in each render; give it a fixed name"
         )
     return [Desired(one, _differing(one, other)) for one, other in zip(first, second, strict=True)]
+
+
+def with_origins(
+    objects: list[Desired], steady: Sequence[list[Object]], inputs: str, salt: str
+) -> list[Desired]:
+    """`steady` holds two renders without chance. With none, any input may go into any field."""
+    one, other = [{Ref.of(body): body for body in each} for each in steady or ((), ())]
+    inputs, render = sealed(inputs, salt), token_hex(8)
+
+    def origin(ref: Ref, place: str) -> Origin:
+        value = pointer.lookup(one.get(ref), place)
+        recipe = inputs if value is None else sealed(digest(json.dumps(value)), salt)
+        by_chance = value is None or value != pointer.lookup(other.get(ref), place)
+        return Origin(inputs, recipe, by_chance and not _NOTE.search(place), render)
+
+    return [
+        replace(each, origins={at: origin(Ref.of(each.body), at) for at in each.volatile})
+        for each in objects
+    ]
 
 
 def with_secret_fields(

@@ -16,6 +16,7 @@ from reconciler.providers.kubernetes.objects import job_runs
 from reconciler.providers.kubernetes.objects.blanks import filled_blanks
 from reconciler.providers.kubernetes.objects.desired import Desired, as_stored
 from reconciler.providers.kubernetes.objects.field_ownership import owns
+from reconciler.providers.kubernetes.objects.frozen_fields import renewed_fields
 from reconciler.providers.kubernetes.objects.marks import FIELD_MANAGER, GENERATED, marked
 from reconciler.providers.kubernetes.objects.notices import Notices
 from reconciler.providers.kubernetes.objects.overwrites import values_of
@@ -39,8 +40,8 @@ def body_of(put: ObjectPut, live: Object | None) -> Object:
     body = _with_metadata(desired.body, {"name": Ref.parse(put.key).name})
     if live is None:
         return body
-    for place in desired.volatile:
-        path = pointer.split(place)
+    renewed = renewed_fields(put)
+    for path in (pointer.split(place) for place in desired.volatile if place not in renewed):
         if (value := trees.counterpart(live, desired.body, path)) is not None:
             body = trees.replaced(body, path, value)
     for filled in filled_blanks(desired.body, live):

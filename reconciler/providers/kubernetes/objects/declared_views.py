@@ -14,6 +14,7 @@ from reconciler.providers.kubernetes.objects.autoscalers import Autoscalers
 from reconciler.providers.kubernetes.objects.claims import Claims
 from reconciler.providers.kubernetes.objects.desired import Desired
 from reconciler.providers.kubernetes.objects.helm_claims import HelmClaims, handover, named_release
+from reconciler.providers.kubernetes.objects.job_runs import cleans_itself_up
 from reconciler.providers.kubernetes.objects.marks import HELM_NAME, manager_of
 from reconciler.providers.kubernetes.objects.observer import Seen
 from reconciler.providers.kubernetes.objects.presence import version_of
@@ -50,6 +51,8 @@ class DeclaredViews:
     ) -> Observation[Object]:
         if isinstance(seen, Present):
             seen = await self._present(seen, target, probe)
+        elif isinstance(seen, Absent) and probe.import_id and cleans_itself_up(target.body.body):
+            probe = replace(probe, ids=(key,), memo=job_runs.imported_run(target, self._cluster))
         if ObjectKind.of(target.body.body) != keys.JOB or not probe.ids:
             return seen
         if isinstance(seen, Absent):

@@ -47,6 +47,30 @@ _SHAPES = {
 }
 
 
+class Origin(Value):
+    """What the value of a field that differs in each render was made from."""
+
+    inputs: str
+    """A digest of the whole chart and its values."""
+    recipe: str
+    """A digest of what they put into this field."""
+    generated: bool
+    """It holds a password or a key, and not just a salt or the time."""
+    render: str
+    """Tells the render that gave it from any other."""
+
+    def __str__(self) -> str:
+        return f"{self.inputs} {self.recipe} {self.generated:d} {self.render}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Origin | None":
+        match text.split(" "):
+            case inputs, recipe, generated, render:
+                return cls(inputs, recipe, generated == "1", render)
+            case _:
+                return None
+
+
 class Desired(Value):
     body: Object
     volatile: tuple[str, ...] = ()
@@ -54,8 +78,8 @@ class Desired(Value):
     health: HealthRule | None = None
     secret: tuple[str, ...] = ()
     """JSON Pointers to values that a chart made from a secret."""
-    inputs: str = ""
-    """A digest of the chart and values that the volatile values were made from."""
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    """Of each volatile value of a bundle."""
     memo: Mapping[str, str] = field(default_factory=dict)
     run: str = ""
     """For a bundle's hook Job: a digest of the render that it runs once for."""

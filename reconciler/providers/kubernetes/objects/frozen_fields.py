@@ -1,17 +1,16 @@
-"""Tells when a field that keeps its live value was rendered from a chart or values since changed.
+"""Tells when a field that differs in each render keeps its live value, and what a new one loses.
 
-For each such field, the memo holds `Desired.inputs` as it was when the value was written.
+For each such field, the memo holds the `Origin` of its live value.
 """
 
-import json
-import shlex
 from collections.abc import Mapping
 
 from reconciler.model import pointer
-from reconciler.providers.kubernetes.client import keys, trees
-from reconciler.providers.kubernetes.client.keys import Object, Ref
-from reconciler.providers.kubernetes.objects.applier import ObjectPut
-from reconciler.providers.kubernetes.objects.desired import Desired, as_stored
+from reconciler.model.value import replace
+from reconciler.providers import Put
+from reconciler.providers.kubernetes.client import trees
+from reconciler.providers.kubernetes.client.keys import Object
+from reconciler.providers.kubernetes.objects.desired import Desired, Origin, as_stored
 from reconciler.providers.kubernetes.objects.marks import GENERATED
 from reconciler.providers.kubernetes.objects.overwrites import values_of
 
@@ -27,11 +26,16 @@ def origins(desired: Desired, live: Object, memo: Mapping[str, str]) -> dict[str
     for entry in generated_entries(live, memo):
         place = pointer.join(["data", entry])
         declared = pointer.lookup(desired.body, place) == live["data"][entry]
-        found[_name(place)] = "" if declared else memo.get(_name(place), desired.inputs or _LOST)
-    for place in desired.volatile:
-        value = trees.counterpart(live, desired.body, pointer.split(place))
-        current = value in (None, pointer.lookup(desired.body, place))
-        found[_name(place)] = desired.inputs if current else memo.get(_name(place), desired.inputs)
+        found[_name(place)] = "" if declared else memo.get(_name(place), _LOST)
+    stale = stale_fields(desired, memo)
+    for place, origin in desired.origins.items():
+        value = _live_value(desired, live, place)
+        if value == pointer.lookup(desired.body, place):
+            found[_name(place)] = str(origin)
+        elif value is not None and place not in stale:
+            found[_name(place)] = str(replace(origin, render=""))
+        elif _name(place) in memo:
+            found[_name(place)] = memo[_name(place)]
     return found
 
 
@@ -47,38 +51,56 @@ def generated_entries(live: Object, memo: Mapping[str, str]) -> list[str]:
 
 
 def stale_fields(desired: Desired, memo: Mapping[str, str]) -> list[str]:
-    return [p for p in desired.volatile if memo.get(_name(p), desired.inputs) != desired.inputs]
-
-
-def stale_warnings(put: ObjectPut) -> list[str]:
-    desired = put.target.body
-    ignored = [as_stored(desired.body, each) for each in put.ignore]
-    stale = [
-        place
-        for place in stale_fields(desired, put.live.memo if put.live else {})
-        if not any(pointer.within(place, each) for each in ignored)
-    ]
-    if not (put.live and stale):
-        return []
+    """The fields whose live value was made from something that has changed since."""
     return [
-        "the chart or its values have changed, but fields that differ in each render "
-        f"keep their old value: {', '.join(place[1:] for place in stale)}. To renew them, run "
-        f"`{_renewal(put.live.body, desired.body, stale)}`; to keep them, list them in "
-        "lifecycle.ignore"
+        place
+        for place, new in desired.origins.items()
+        if (old := _noted(memo, place)) and old.inputs != new.inputs and old.recipe != new.recipe
     ]
+
+
+def renewed_fields(put: Put[Desired, Object]) -> list[str]:
+    """The live fields that a write replaces. Generated ones go together, as a key and its cert."""
+    desired, memo = put.target.body, put.live.memo if put.live else {}
+    stale = _unless_ignored(stale_fields(desired, memo), put)
+    generated = _unless_ignored(_generated(desired, memo), put)
+    return sorted({*stale, *generated}) if set(stale) & set(generated) else stale
+
+
+def lost_fields(put: Put[Desired, Object]) -> list[str]:
+    """The fields that had a generated value, and that a write would give another."""
+    desired = put.target.body
+    if put.live is None:
+        return _generated(desired, put.memo)
+    renewed, live = renewed_fields(put), put.live.body
+    return [
+        place
+        for place in _unless_ignored(_generated(desired, put.live.memo), put)
+        if place in renewed or _live_value(desired, live, place) is None
+    ]
+
+
+def _generated(desired: Desired, memo: Mapping[str, str]) -> list[str]:
+    """The fields whose generated value this render cannot give again."""
+    return [
+        place
+        for place, new in desired.origins.items()
+        if (old := _noted(memo, place)) and old.generated and old.render != new.render
+    ]
+
+
+def _unless_ignored(places: list[str], put: Put[Desired, Object]) -> list[str]:
+    ignored = [as_stored(put.target.body.body, each) for each in put.ignore]
+    return [at for at in places if not any(pointer.within(at, each) for each in ignored)]
+
+
+def _live_value(desired: Desired, live: Object, place: str) -> object:
+    return trees.counterpart(live, desired.body, pointer.split(place))
+
+
+def _noted(memo: Mapping[str, str], place: str) -> Origin | None:
+    return Origin.parse(memo.get(_name(place), ""))
 
 
 def _name(place: str) -> str:
     return f"rendered {place}"
-
-
-def _renewal(live: Object, body: Object, places: list[str]) -> str:
-    ref = Ref.of(live)
-    # Other types of Secret insist on their keys.
-    if live.get("immutable") or (ref.kind == keys.SECRET and live.get("type") != "Opaque"):
-        return shlex.join(["kubectl", "delete", *ref.for_kubectl])
-    paths = (trees.counterpart_path(live, body, pointer.split(place)) for place in reversed(places))
-    patch = [{"op": "remove", "path": pointer.join(path)} for path in paths if path]
-    return shlex.join(
-        ["kubectl", "patch", *ref.for_kubectl, "--type=json", "-p", json.dumps(patch)]
-    )

@@ -59,6 +59,12 @@ def run_of(live: Object) -> str:
     return _stamp_on(live).partition("/")[2]
 
 
+def cleans_itself_up(body: Object) -> bool:
+    """Such a Job is meant to vanish, so its absence does not tell whether it has run."""
+    ttl = lookup(body, "/spec/ttlSecondsAfterFinished")
+    return ObjectKind.of(body) == keys.JOB and ttl is not None
+
+
 def is_finished(live: Object) -> bool:
     return not conditions_of(live).keys().isdisjoint((_COMPLETE, _FAILED))
 
@@ -80,6 +86,16 @@ def run_memo(live: Object, target: Target[Desired], cluster: str) -> dict[str, s
             (each for each in (_COMPLETE, _FAILED) if each in conditions_of(live)), ""
         ),
         "jobKeptUntil": kept_until.isoformat(),
+    }
+
+
+def imported_run(target: Target[Desired], cluster: str) -> dict[str, str]:
+    """Return the memo of a Job that a person says has run."""
+    return {
+        "jobSpec": _stamp(target, target.body.run),
+        "jobCluster": cluster,
+        "jobResult": _COMPLETE,
+        "jobKeptUntil": datetime.now(UTC).isoformat(),
     }
 
 

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Sequence
 
+from reconciler.model import pointer
 from reconciler.model.secrets import mask_diff
 from reconciler.model.value import replace
 from reconciler.providers import (
     Assessment,
     BackendError,
+    Content,
     Equal,
     Invalid,
     Key,
@@ -46,7 +48,8 @@ from reconciler.providers.kubernetes.objects.field_ownership import (
 )
 from reconciler.providers.kubernetes.objects.frozen_fields import (
     generated_entries,
-    stale_warnings,
+    lost_fields,
+    renewed_fields,
     volatile_places,
 )
 from reconciler.providers.kubernetes.objects.helm_claims import (
@@ -56,6 +59,7 @@ from reconciler.providers.kubernetes.objects.helm_claims import (
 )
 from reconciler.providers.kubernetes.objects.job_runs import (
     CLEANED_UP,
+    cleans_itself_up,
     is_finished,
     is_past_run,
     run_of,
@@ -114,7 +118,11 @@ class Preview:
             known.note(put, verdict)
             if not isinstance(verdict, Equal | Update | Replace):
                 return verdict
-            generated = volatile_places(put.live.memo) if put.live else []
+            if put.live is None and isinstance(verdict, Update):
+                blind = cleans_itself_up(put.target.body.body)
+                verdict = replace(verdict, blind=blind, unrestorable=_generated_anew(put))
+            noted = volatile_places(put.live.memo) if put.live else []
+            generated = [*noted, *put.target.body.volatile]
             if generated and not isinstance(verdict, Equal):
                 verdict = replace(verdict, diff=mask_diff(verdict.diff, generated))
             notes += await self._warnings(put)
@@ -138,7 +146,7 @@ class Preview:
         ]
 
     async def _warnings(self, put: ObjectPut) -> tuple[str, ...]:
-        warnings = stale_warnings(put)
+        warnings = [anew] if put.live and (anew := _generated_anew(put)) else []
         adopted = put.live and put.live.mark and put.live.mark.adopted
         if put.live and adopted and (release := await self._claims.release_of(put.live.body)):
             warnings.append(
@@ -306,14 +314,24 @@ class Preview:
         )
 
 
+def _generated_anew(put: ObjectPut) -> str:
+    fields = ", ".join(place[1:] for place in lost_fields(put))
+    return fields and (
+        f"the chart would generate {fields} anew, and whatever shares the old value keeps that"
+    )
+
+
 def _losses(put: ObjectPut, live: Object, result: Object) -> tuple[Loss, ...]:
     """A release that has handed a Secret over may have generated any of its values."""
-    values = values_of(live)
+    values, lost = values_of(live), lost_fields(put)
+    hashes = set(renewed_fields(put)).difference(lost)
     noted = generated_entries(live, put.live.memo if put.live else {})
+    noted = [name for name in noted if pointer.join(["data", name]) not in hashes]
     handed = put.live and put.live.mark and is_handed_over(live)
     blank = is_blank(put.target.body.body)
     generated = words_in(values[name] for name in (values if handed or blank else noted))
-    return overwrite_losses(live, result, generated)
+    anew = (Loss(f"{put.key}/{pointer.split(at)[0]}", Content.DATA, follows=True) for at in lost)
+    return tuple(dict.fromkeys((*overwrite_losses(live, result, generated), *anew)))
 
 
 def _unchecked(put: ObjectPut) -> Update:

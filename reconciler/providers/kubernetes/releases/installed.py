@@ -19,6 +19,7 @@ from reconciler.providers import (
 from reconciler.providers.kubernetes.client import keys
 from reconciler.providers.kubernetes.client.keys import Object, ObjectKind, Ref
 from reconciler.providers.kubernetes.objects.health import rolled_up, rule_for
+from reconciler.providers.kubernetes.objects.job_runs import cleans_itself_up
 from reconciler.providers.kubernetes.objects.observer import Seen
 from reconciler.providers.kubernetes.objects.overwrites import values_of
 from reconciler.providers.kubernetes.objects.progress import timed_health
@@ -26,7 +27,6 @@ from reconciler.providers.kubernetes.objects.spec import MemberHealthRule
 from reconciler.providers.kubernetes.releases.members import (
     NOT_SERVED,
     Objects,
-    cleans_itself_up,
     is_stray,
 )
 from reconciler.providers.kubernetes.releases.spec import OUTPUTS, Wanted

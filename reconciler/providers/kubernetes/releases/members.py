@@ -150,12 +150,6 @@ def is_stray(live: Object, release: Ref) -> bool:
     return release_in(live) == release and not stays
 
 
-def cleans_itself_up(body: Object) -> bool:
-    """Such a Job is meant to vanish, and would run again if it were restored."""
-    ttl = lookup(body, "/spec/ttlSecondsAfterFinished")
-    return ObjectKind.of(body) == keys.JOB and ttl is not None
-
-
 def _as_sent(body: Object, release: Ref) -> Object:
     """With what Helm adds, and without the labels by which Flux claimed it."""
     metadata = body["metadata"]

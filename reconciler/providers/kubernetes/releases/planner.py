@@ -10,6 +10,7 @@ from reconciler.providers.kubernetes.client.keys import ObjectKind
 from reconciler.providers.kubernetes.objects import diffs
 from reconciler.providers.kubernetes.objects.desired import Desired
 from reconciler.providers.kubernetes.objects.ignoring import ignored_in
+from reconciler.providers.kubernetes.objects.job_runs import cleans_itself_up
 from reconciler.providers.kubernetes.objects.records import Rollback
 from reconciler.providers.kubernetes.releases.authorities import remembered
 from reconciler.providers.kubernetes.releases.crds import Crds
@@ -18,7 +19,6 @@ from reconciler.providers.kubernetes.releases.deployment import DeploymentPlanne
 from reconciler.providers.kubernetes.releases.differences import Differences
 from reconciler.providers.kubernetes.releases.drift import Member, Restorer
 from reconciler.providers.kubernetes.releases.installed import Installed, ReleasePut
-from reconciler.providers.kubernetes.releases.members import cleans_itself_up
 from reconciler.providers.kubernetes.releases.ownership import Ownership
 from reconciler.providers.kubernetes.releases.renderer import ReleaseRenderer
 from reconciler.providers.kubernetes.releases.rollbacks import (

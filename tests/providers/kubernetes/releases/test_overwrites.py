@@ -155,7 +155,11 @@ def test_a_bundles_generated_values_outlive_a_typo_and_a_move(
     write_chart(chart, login=LOGIN)
     declare(bundle(db=True))
     workspace.apply(expect=0)
+    hands.delete("secrets", "login")
     declare(bundle(db=True, admin="rotated"))
+    held = workspace.apply("--yes")[member]
+    assert (held["status"], hands.secret()) == ("Held", {}) and "data/password" in held["message"]
+    workspace.run("approve", "--yes", member, expect=0)
     workspace.apply(expect=0)
     before = hands.secret()
     assert before["admin"] == "rotated"
