@@ -26,7 +26,7 @@ from reconciler.providers.kubernetes.charts.render_comparison import with_volati
 from reconciler.providers.kubernetes.charts.repositories import without_login
 from reconciler.providers.kubernetes.charts.searches import calls_lookup, names_any
 from reconciler.providers.kubernetes.charts.secret_flow import render_decoys
-from reconciler.providers.kubernetes.charts.secret_names import refuse_names_in_chart
+from reconciler.providers.kubernetes.charts.secret_names import refuse, secret_names_in_chart
 from reconciler.providers.kubernetes.charts.templates import next_second
 from reconciler.providers.kubernetes.client import keys
 from reconciler.providers.kubernetes.client.fan_out import fan_out
@@ -151,7 +151,7 @@ class KubernetesRenderer:
 
             known, inputs = self._context.secrets, (render, wanted.values, wanted.secret)
             decoyed = await render_decoys(*inputs, ChartError)
-            await refuse_names_in_chart(*inputs, (first, decoyed), known, ChartError)
+            refuse(await secret_names_in_chart(*inputs, (first, decoyed), known, ChartError))
             objects = with_traced_secrets(objects, decoyed, known)
         if looks_up:
             self._context.warn(f"{address}: the chart calls `lookup`, which finds nothing offline")

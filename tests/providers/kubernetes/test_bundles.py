@@ -20,6 +20,7 @@ from reconciler.providers import (
     Status,
     Unplaced,
 )
+from reconciler.providers.kubernetes.bundles import renderer
 from reconciler.providers.kubernetes.bundles.inputs import check_paths
 from reconciler.providers.kubernetes.bundles.kind import Bundles
 from reconciler.providers.kubernetes.bundles.spec import BundleSpec
@@ -276,6 +277,20 @@ def test_a_chart_is_fetched_from_its_repository_at_its_version(session, publish)
     (settings,) = session.render({"helm": helm | {"version": "1.2.3"}})
     assert settings.key.endswith("/r")
     assert "9.9.9" in failure(session.render({"helm": helm | {"version": "9.9.9"}}))
+
+
+def test_a_remote_base_is_followed_and_outlasts_an_outage(session, publish, tmp_path, monkeypatch):
+    monkeypatch.setattr(renderer, "REMOTE_SECONDS", 0)
+    warnings = []
+    session.restart(warn=warnings.append)
+    remote = f"resources: [{publish('1.0.0')['repo']}/app.yaml]"
+    spec = {"kustomize": write_files(tmp_path / "app", {"kustomization.yaml": remote})}
+    for colour in ("red", "blue"):
+        write_files(tmp_path / "site", {"app.yaml": stream(config_map("app", colour=colour))})
+        assert session.render(spec)[0].fields["data"] == {"colour": colour}
+    (tmp_path / "site/app.yaml").unlink()
+    assert session.render(spec)[0].fields["data"] == {"colour": "blue"}
+    assert ["its last render is enforced" in each for each in warnings] == [True]
 
 
 def test_a_range_stays_at_the_version_that_it_resolved_to(session, publish):

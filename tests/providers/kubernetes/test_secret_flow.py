@@ -239,7 +239,7 @@ def test_nor_is_it_quoted_in_a_refusal(story, labels, cause):
 
 def test_nor_is_its_punctuation_or_what_the_chart_makes_by_chance(story):
     marks = '{{ regexReplaceAll "[a-z]" .Values.password "" | quote }}'
-    data = f"marks: {marks}, token: {{{{ randAlphaNum 20 }}}} "
+    data = f"marks: {marks}, token: {{{{ randAlpha 7 }}}} "
     settings = SETTINGS.replace("LABELS", "").replace("KEYED", "").replace("DATA", data)
     write_chart(story.workspace.directory / "chart", settings=settings)
     story.rotate(seed=5)
@@ -338,7 +338,7 @@ def test_nor_is_the_part_that_kustomize_copies_elsewhere(story, workspace, clust
         backend(cluster.kubeconfig, namespace=namespace),
         document("KubernetesBundle", "overlay", {"kustomize": "../overlay"}),
     )
-    for password, image in (("first-password", "web:1"), ("second-password", "web:2")):
+    for password, image in (("-_./_-.", "web:1"), ("second-password", "web:2")):
         login = [{"secretRef": {"name": "login"}}]
         web = deployment("web", {"args": ["x"], "image": image, "envFrom": login})
         files = {"kustomization.yaml": kustomization, "web.yaml": json.dumps(web)}

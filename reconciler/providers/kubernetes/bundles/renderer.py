@@ -1,7 +1,9 @@
 """Turns a bundle into objects, again only when something that it is made from has changed."""
 
 import json
+import math
 import os
+import time
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -42,6 +44,7 @@ from reconciler.providers.kubernetes.charts.encrypted import (
 )
 from reconciler.providers.kubernetes.charts.errors import ChartError
 from reconciler.providers.kubernetes.charts.helm import HelmError
+from reconciler.providers.kubernetes.charts.listing import has_moving_base
 from reconciler.providers.kubernetes.charts.render_comparison import (
     with_names_of,
     with_origins,
@@ -50,7 +53,11 @@ from reconciler.providers.kubernetes.charts.render_comparison import (
 )
 from reconciler.providers.kubernetes.charts.searches import asks_for_kind_in, calls_lookup
 from reconciler.providers.kubernetes.charts.secret_flow import discreetly, render_decoys
-from reconciler.providers.kubernetes.charts.secret_names import refuse_names, refuse_names_in_chart
+from reconciler.providers.kubernetes.charts.secret_names import (
+    refuse,
+    refuse_names,
+    secret_names_in_chart,
+)
 from reconciler.providers.kubernetes.charts.spec import ChartSpec
 from reconciler.providers.kubernetes.charts.templates import Capabilities, next_second, template
 from reconciler.providers.kubernetes.charts.values import located
@@ -74,6 +81,7 @@ _RENDER_ERRORS = (
     SpecError,
     TarError,
 )
+REMOTE_SECONDS = 300
 _SOURCE = "# Source: "
 _LOOKUP_WARNING = (
     "the chart calls `lookup`, which finds nothing in a bundle, so a password that it means to "
@@ -97,6 +105,10 @@ class Request(Value):
 class Rendered(Value):
     objects: list[Desired]
     warnings: list[str]
+    expires: float = math.inf
+    """When a remote base is to be fetched again."""
+    outage: tuple[str, ...] = ()
+    """Why that has failed."""
 
 
 class Renderer:
@@ -125,11 +137,24 @@ class Renderer:
             if known is None or known[0] != (request, inputs):
                 rendered = await self._render(request, files, values, inputs)
                 known = self._rendered[request.address] = (request, inputs), rendered
+            elif time.monotonic() >= known[1].expires:
+                rendered = await self._refreshed(request, files, inputs, known[1])
+                known = self._rendered[request.address] = known[0], rendered
         except _RENDER_ERRORS as error:
             return Unplaced(Status.FAILED, "RenderFailed", discreet(str(error), self._context))
-        for warning in known[1].warnings:
+        for warning in (*known[1].warnings, *known[1].outage):
             self._context.warn(f"{request.address}: {warning}")
         return known[1].objects
+
+    async def _refreshed(
+        self, request: Request, files: list[Path], inputs: str, last: Rendered
+    ) -> Rendered:
+        """While a remote base cannot be fetched, what it last gave is still repaired."""
+        try:
+            return await self._render(request, files, {}, inputs)
+        except _RENDER_ERRORS as error:
+            cause = f"its last render is enforced: {discreet(str(error), self._context)}"
+            return replace(last, expires=time.monotonic() + REMOTE_SECONDS, outage=(cause,))
 
     async def _render(
         self, request: Request, files: list[Path], values: Object, inputs: str
@@ -141,6 +166,8 @@ class Renderer:
             rendered = await self._render_chart(request, request.spec.helm, values, inputs)
         elif request.spec.kustomize:
             rendered = await self._render_kustomization(request, request.spec.kustomize, files)
+            if await to_thread.run_sync(has_moving_base, request.spec.kustomize):
+                rendered = replace(rendered, expires=time.monotonic() + REMOTE_SECONDS)
         else:
             rendered = await to_thread.run_sync(
                 _read_files, files, request.spec, self._context.secrets, request.fill
@@ -242,7 +269,8 @@ class Renderer:
             secret, failures = request.secret_values, (ManifestError, HelmError)
             # With none, the chart checks a secret's value, so all of it stays masked.
             decoyed = await render_decoys(render, values, secret, *failures)
-            await refuse_names_in_chart(render, values, secret, (first, decoyed), known, *failures)
+            renders = first, decoyed
+            refuse(await secret_names_in_chart(render, values, secret, renders, known, *failures))
             objects = await to_thread.run_sync(with_secret_fields, objects, decoyed, known)
         return objects, warnings
 

@@ -3,17 +3,19 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reconciler.documents import read_documents, typed
 from reconciler.documents.helm_values import as_helm_reads
 from reconciler.model import pointer
+from reconciler.model.errors import ManifestError
 from reconciler.model.secrets import Secrets
 from reconciler.providers.kubernetes.charts.listing import SUFFIXES, config_map_sources
-from reconciler.providers.kubernetes.charts.secret_flow import decoy, with_decoys
+from reconciler.providers.kubernetes.charts.secret_flow import shapeless, with_decoys
 from reconciler.providers.kubernetes.client import trees
 from reconciler.providers.support import sops
 from reconciler.providers.support.private import private_directory
@@ -62,8 +64,20 @@ def clear_kustomization(
         for path, data in contents.items()
         if path not in public and (text := clear_objects(data, path, secrets)) is not None
     }
-    decoys = {path: _with_decoys(contents[path], text, path) for path, text in clear.items()}
-    return (contents | clear, contents | decoys) if clear else None
+    if not clear:
+        return None
+    decoy = partial(shapeless, kept="".join(_delimiters(contents | clear)))
+    decoys = {path: _with_decoys(contents[path], text, path, decoy) for path, text in clear.items()}
+    return contents | clear, contents | decoys
+
+
+def _delimiters(contents: Mapping[Path, bytes]) -> Iterator[str]:
+    """Yield what the replacements cut texts at, which is all that kustomize parses in one."""
+    for path, data in contents.items():
+        with suppress(ManifestError):  # Then it holds no replacement.
+            for steps, value in trees.nodes(_trees(data, path) if b"delimiter" in data else []):
+                if tuple(steps[-2:]) == ("options", "delimiter"):
+                    yield str(value)
 
 
 @contextmanager
@@ -80,14 +94,14 @@ def laid_out(directory: Path, contents: Mapping[Path, bytes]) -> Iterator[Path]:
         yield copy_of(directory)
 
 
-def _with_decoys(data: bytes, clear: bytes, path: Path) -> bytes:
+def _with_decoys(data: bytes, clear: bytes, path: Path, decoy: Callable[[Any], Any]) -> bytes:
     text = clear.decode(errors="replace")
     if path.suffix == ".env":
         return re.sub(r"(?<==).*", lambda found: decoy(found[0]), text).encode()
     if path.suffix not in SUFFIXES:
         return str(decoy(text)).encode()
     documents = (
-        with_decoys(typed(tree), (each for each in _encrypted(sealed, tree) if each not in _NAMES))
+        with_decoys(typed(tree), [at for at in _encrypted(sealed, tree) if at not in _NAMES], decoy)
         for sealed, tree in _pairs(data, clear, path)
     )
     return "\n---\n".join(json.dumps(each, ensure_ascii=False) for each in documents).encode()

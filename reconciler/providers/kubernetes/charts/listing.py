@@ -3,12 +3,12 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reconciler.documents import read_documents
+from reconciler.documents import Document, read_documents
 from reconciler.model import pointer
 from reconciler.model.errors import ManifestError, Problem
 from reconciler.providers.kubernetes.client import trees
@@ -42,6 +42,8 @@ _CERTAIN_PATH = re.compile(
     r"|(configMap|secret)Generator/\d+/(files|envs)/\d+"
 )
 _NO_LOCAL_PATH = re.compile(r"[\n{:?]|//|^github\.com/")
+_INLINE = re.compile(r"[\s{]")
+_COMMIT = re.compile(r"\b[0-9a-f]{40}\b")
 
 
 def visible_files(directory: Path) -> Iterator[Path]:
@@ -94,14 +96,25 @@ def kustomize_inputs(directory: Path) -> Iterator[Path]:
 
 def missing_files(directory: Path) -> Iterator[Problem]:
     """Yield a problem for each local path that a kustomization names, and that leads nowhere."""
+    for document, path, text in _not_on_disk(directory):
+        if not _NO_LOCAL_PATH.search(text):
+            yield document.problem(path, f"{text} is no file and no kustomization")
+
+
+def has_moving_base(directory: Path) -> bool:
+    """Whether a kustomization names something remote, other than by a commit's id."""
+    named = (text for _, _, text in _not_on_disk(directory))
+    return any(not (_INLINE.search(text) or _COMMIT.search(text)) for text in named)
+
+
+def _not_on_disk(directory: Path) -> Iterator[tuple[Document, Sequence[str], str]]:
     for file in (each for each in kustomize_inputs(directory) if each.name in _KUSTOMIZATIONS):
         with suppress(ManifestError):  # Its render says what is wrong with it.
             for document in read_documents(file.read_bytes(), os.path.relpath(file, directory)):
                 for path, text in trees.nodes(document.tree):
                     named = isinstance(text, str) and _CERTAIN_PATH.fullmatch("/".join(path))
-                    local = named and not _NO_LOCAL_PATH.search(text)
-                    if local and not any(_named(file.parent, text, set())):
-                        yield document.problem(path, f"{text} is no file and no kustomization")
+                    if named and not any(_named(file.parent, text, set())):
+                        yield document, path, text
 
 
 def config_map_sources(files: Iterable[Path]) -> set[Path]:

@@ -15,8 +15,12 @@ _BY_CHANCE = re.compile(
 )
 
 
-def generates_values(chart: Path) -> bool:
-    return _mentions(chart, _BY_CHANCE)
+def may_generate(chart: Path, words: Iterable[str]) -> bool:
+    """Whether the chart makes values by chance, and does not spell out all of these words."""
+    if not _mentions(chart, _BY_CHANCE):
+        return False
+    spelt = {word for text in _texts(chart) for word in re.findall(rb"\w+", text)}
+    return any(word.encode() not in spelt for word in words)
 
 
 def asks_for_kind_in(chart: Path, api_version: str) -> bool:
@@ -34,8 +38,12 @@ def calls_lookup(chart: Path) -> bool:
 
 
 def _mentions(chart: Path, question: re.Pattern[bytes]) -> bool:
-    files = [chart] if chart.is_file() else visible_files(chart)
-    return any(question.search(text) for f in files for text in _unpacked(f.name, f.read_bytes()))
+    return any(map(question.search, _texts(chart)))
+
+
+def _texts(chart: Path) -> Iterator[bytes]:
+    for file in [chart] if chart.is_file() else visible_files(chart):
+        yield from _unpacked(file.name, file.read_bytes())
 
 
 def _unpacked(name: str, data: bytes) -> Iterator[bytes]:

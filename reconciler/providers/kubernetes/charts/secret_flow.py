@@ -8,7 +8,7 @@ away, so nothing that is made from one may be shown.
 import json
 import re
 import string
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from difflib import SequenceMatcher
@@ -73,21 +73,22 @@ async def render_decoys(
 
     None if the chart takes neither.
     """
-    for other in (_shapeless, decoy):
+    for other in (shapeless, decoy):
         with suppress(*failures):
             return await render(with_decoys(values, places, other))
     return None
 
 
-def _shapeless(value: Any) -> Any:
+def shapeless(value: Any, kept: Container[str] = "") -> Any:
+    """A decoy of another length, and with no punctuation but what is `kept`."""
     match value:
         case dict():
-            return {name: _shapeless(item) for name, item in value.items()}
+            return {name: shapeless(item, kept) for name, item in value.items()}
         case list():
-            return list(map(_shapeless, value))
+            return [shapeless(item, kept) for item in value]
         case str():
             # Four more, so that base64 stays valid.
-            return _PUNCTUATION.sub("x", decoy(value)) + "eHh4"
+            return _PUNCTUATION.sub(lambda m: m[0] if m[0] in kept else "x", decoy(value)) + "eHh4"
         case _:
             return decoy(value)
 

@@ -21,21 +21,24 @@ _SHORTEST_QUOTED = 12
 
 def refuse_names(real: Iterable[Object], decoyed: Iterable[Object] | None, known: Secrets) -> None:
     """Raises `ChartError` if a name differs in the render with decoys."""
-    _refuse(_renamed(set(map(Ref.of, real)), decoyed, known), known)
+    refuse(_learnt(_renamed(set(map(Ref.of, real)), decoyed, known), known))
 
 
-async def refuse_names_in_chart(
+async def secret_names_in_chart(
     render: Callable[[Object], Awaitable[Collection[Object]]],
     values: Object,
     places: Sequence[str],
     renders: tuple[Iterable[Object], Iterable[Object] | None],
     known: Secrets,
     *failures: type[Exception],
-) -> None:
-    """As `refuse_names`. A chart may also name one by chance, or choose by a secret switch."""
+) -> set[Ref]:
+    """Return such objects, and add their names to `known`.
+
+    A chart may also name one by chance, or choose by a secret switch, which does not count.
+    """
     names = set(map(Ref.of, renders[0]))
     if not _renamed(names, renders[1], known):
-        return
+        return set()
     texts = [
         place + pointer.join(path)
         for place in places
@@ -45,7 +48,7 @@ async def refuse_names_in_chart(
     again = await render_decoys(render, values, (), *failures)
     decoyed = await render_decoys(render, values, texts, *failures)
     steady = names if again is None else names & set(map(Ref.of, again))
-    _refuse(steady & _renamed(names, decoyed, known), known)
+    return _learnt(steady & _renamed(names, decoyed, known), known)
 
 
 def _renamed(real: set[Ref], decoyed: Iterable[Object] | None, known: Secrets) -> set[Ref]:
@@ -72,9 +75,14 @@ def _is_rehashed(one: Ref, other: Ref) -> bool:
     )
 
 
-def _refuse(refs: Collection[Ref], known: Secrets) -> None:
+def _learnt(refs: set[Ref], known: Secrets) -> set[Ref]:
     for ref in refs:
         known.add(ref.name)
+    return refs
+
+
+def refuse(refs: Collection[Ref]) -> None:
+    """Raises `ChartError` if there is any object that is named after a secret."""
     if refs:
         kinds = ", ".join(sorted({str(ref.kind) for ref in refs}))
         message = (

@@ -1,8 +1,6 @@
 """What a change of a release looks like in `plan`. `masking.py` then hides declared secrets."""
 
-from base64 import b64decode
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from reconciler.model import pointer
@@ -21,16 +19,6 @@ def texts_in(tree: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]
     elif isinstance(tree, dict | list):
         for name, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from texts_in(value, (*path, str(name)))
-
-
-def secret_texts(objects: Iterable[Object]) -> list[str]:
-    """The clear text of each entry in these Secrets."""
-    texts = []
-    for body in objects:
-        for entry in body.get("data", {}).values() if ObjectKind.of(body) == keys.SECRET else ():
-            with suppress(ValueError):
-                texts.append(b64decode(entry).decode(errors="replace"))
-    return texts
 
 
 def public_text(objects: Iterable[Object]) -> str:

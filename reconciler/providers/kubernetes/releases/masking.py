@@ -14,6 +14,7 @@ from tarfile import TarError
 from anyio import to_thread
 
 from reconciler.model import pointer
+from reconciler.model.digest import digest
 from reconciler.model.secrets import MASK, Secrets, mask_diff
 from reconciler.model.value import Value, replace
 from reconciler.providers import (
@@ -29,15 +30,15 @@ from reconciler.providers import (
 )
 from reconciler.providers.kubernetes.charts.downloads import Chart
 from reconciler.providers.kubernetes.charts.errors import ChartError
-from reconciler.providers.kubernetes.charts.searches import generates_values
+from reconciler.providers.kubernetes.charts.searches import may_generate
 from reconciler.providers.kubernetes.charts.secret_flow import (
     learn_derived,
     render_decoys,
     secret_places,
 )
-from reconciler.providers.kubernetes.charts.secret_names import refuse_names_in_chart
+from reconciler.providers.kubernetes.charts.secret_names import refuse, secret_names_in_chart
 from reconciler.providers.kubernetes.client import trees
-from reconciler.providers.kubernetes.client.keys import Object
+from reconciler.providers.kubernetes.client.keys import Object, Ref
 from reconciler.providers.kubernetes.objects.overwrites import values_of, words_in
 from reconciler.providers.kubernetes.objects.records import Revision
 from reconciler.providers.kubernetes.releases.differences import texts_in, with_texts
@@ -53,9 +54,10 @@ from reconciler.providers.kubernetes.releases.stored_charts import StoredCharts
 from reconciler.providers.kubernetes.releases.work import Deploy, Work
 
 _WAS_SECRET = "secret:"
+_PUBLIC_NAMES = "publicNames"
 # What is shorter is rather a user's name or a port, and masking it would garble the rest.
 _SHORTEST_VALUE, _SHORTEST_WORD = 8, 12
-_LONG = re.compile(rf"\S{{{_SHORTEST_VALUE}}}")
+_WORD = re.compile(r"\w+", re.ASCII)
 
 log = logging.getLogger("reconciler")
 
@@ -65,6 +67,8 @@ class _Trace(Value):
     places: Mapping[Key, Sequence[str]]
     lasts: bool
     """False if all is hidden only because of an outage."""
+    public_names: bool = False
+    """It is known that no object is named after a secret."""
 
 
 def secret_memo(wanted: Wanted) -> dict[str, str]:
@@ -98,13 +102,13 @@ class ReleaseMasking:
         diff = _with_texts(
             mask_diff(update.diff, hidden), _held_in_secrets(release, rendering).scrub
         )
-        # Two more renders of each chart are worth it only if a text could be a password.
-        if _with_texts(diff, _unless_long) != diff:
-            generated = await self._generated(wanted, release, rendering)
-            diff = (
-                _with_texts(diff, _unless_long) if generated is None else mask_diff(diff, generated)
-            )
-        return replace(update, diff=diff)
+        shown = _words([[each.live, each.desired] for each in diff]) - _words(wanted.ref.key)
+        if (generated := await self._generated(wanted, release, rendering, shown)) is None:
+            shown -= _words([wanted.values, MASK])
+            diff = _with_texts(diff, lambda text: MASK if _words(text) & shown else text)
+        diff = mask_diff(diff, generated or ())
+        named = (replace(each, path=self._known.scrub(each.path)) for each in diff)
+        return replace(update, diff=diff if all(t.public_names for t in traces) else tuple(named))
 
     async def scrubbed(self, put: ReleasePut, message: str) -> str:
         """A server that refuses an installed object may quote it."""
@@ -121,10 +125,16 @@ class ReleaseMasking:
         if not (probe.target and (places := _ever_secret(probe.target.body, probe.memo))):
             return live
         wanted = probe.target.body
-        # The cause of a failure may quote a field, so what is secret must be known by then.
-        if not (written or release.health(wanted.spec.health).health is Health.DEGRADED):
+        # Its health names its objects, and the cause of a failure may quote a field.
+        last = release.history.last
+        question = digest(last.metadata["uid"], *places)
+        unchecked = not last.unfinished and probe.memo.get(_PUBLIC_NAMES) != question
+        degraded = release.health(wanted.spec.health).health is Health.DEGRADED
+        if not (written or unchecked or degraded):
             return live
         traces = await self._of_installed(wanted, places, release)
+        if all(each.public_names for each in traces):
+            live = replace(live, memo={**live.memo, _PUBLIC_NAMES: question})
         if written and not all(each.lasts for each in traces):
             return Unknown("RenderUnavailable", "cannot tell which of its outputs are secret")
         hidden = _fields(traces, release)
@@ -165,23 +175,39 @@ class ReleaseMasking:
             objects = await self._renderer.with_hooks(wanted.ref, contents)
         upgrade = rendering.action == "upgrade"
         decoyed = await self._decoyed(wanted, secret, rendering.chart, upgrade=upgrade)
+        refuse(await self._named(wanted, secret, rendering.chart, upgrade, objects, decoyed))
+        trace = await to_thread.run_sync(self._compared, objects, decoyed, True)
+        return replace(trace, public_names=True)
+
+    async def _named(
+        self,
+        wanted: Wanted,
+        secret: Sequence[str],
+        chart: Chart,
+        upgrade: bool,
+        objects: Objects,
+        decoyed: Objects | None,
+    ) -> set[Ref]:
+        """Return the objects that are named after a secret. Their names are masked from now on."""
 
         async def render(values: Object) -> list[Object]:
-            return list((await self._templated(wanted, rendering.chart, upgrade, values)).values())
+            return list((await self._templated(wanted, chart, upgrade, values)).values())
 
         renders = objects.values(), decoyed.values() if decoyed else None
-        await refuse_names_in_chart(render, wanted.values, secret, renders, self._known, ChartError)
-        return await to_thread.run_sync(self._compared, objects, decoyed, True)
+        return await secret_names_in_chart(
+            render, wanted.values, secret, renders, self._known, ChartError
+        )
 
     async def _old(self, wanted: Wanted, places: Sequence[str], revision: Revision) -> _Trace:
-        contents = revision.contents
+        contents, upgrade, named = revision.contents, revision.number > 1, set[Ref]()
         decoyed: Objects | None = None
         objects = await self._renderer.with_hooks(wanted.ref, contents)
         try:
             async with self._stored.chart(wanted.ref, revision, wanted.spec) as chart:
                 installed = replace(wanted, values=contents.values)
                 secret = _present(places, contents.values)
-                decoyed = await self._decoyed(installed, secret, chart, upgrade=revision.number > 1)
+                decoyed = await self._decoyed(installed, secret, chart, upgrade=upgrade)
+                named = await self._named(installed, secret, chart, upgrade, objects, decoyed)
         except (BackendError, ChartError) as error:
             decoyed = None if isinstance(error, BackendError) else {}
             cause = self._known.scrub(str(error))
@@ -191,7 +217,8 @@ class ReleaseMasking:
             )
         # With other subcharts, what differs need not come from a secret.
         exact = revision.source == wanted.source
-        return await to_thread.run_sync(self._compared, objects, decoyed, exact)
+        trace = await to_thread.run_sync(self._compared, objects, decoyed, exact)
+        return replace(trace, public_names=bool(decoyed) and not named)
 
     async def _decoyed(
         self, wanted: Wanted, secret: Sequence[str], chart: Chart, *, upgrade: bool
@@ -212,32 +239,43 @@ class ReleaseMasking:
         return await self._renderer.templated(public, chart, *options)
 
     async def _generated(
-        self, wanted: Wanted, release: Installed | None, rendering: Rendering | None
+        self,
+        wanted: Wanted,
+        release: Installed | None,
+        rendering: Rendering | None,
+        shown: frozenset[str],
     ) -> list[str] | None:
-        """Return the fields that the old chart or the new fills by chance. None if not known."""
+        """Return the fields that the old chart or the new fills by chance. None if not known.
+
+        That takes two renders of a chart, so it is done only if one may have made a `shown` word.
+        """
         earlier, found = self._random.get(wanted.ref.key, {}), dict[object, _Trace]()
         self._random[wanted.ref.key] = found
         try:
-            for revision in (release.history.last, release.history.base) if release else ():
-                if (uid := revision.metadata["uid"]) in earlier:
-                    found[uid] = earlier[uid]
-                elif uid not in found:
-                    installed = replace(wanted, values=revision.contents.values)
+            for revision, objects in _revisions(release):
+                installed = replace(wanted, values=revision.contents.values)
+                words = (shown & _words(objects)) - _words(installed.values)
+                if (old := (revision.metadata["uid"], words)) in earlier:
+                    found[old] = earlier[old]
+                elif words and old not in found:
                     async with self._stored.chart(wanted.ref, revision, wanted.spec) as chart:
-                        found[uid] = await self._by_chance(installed, chart, revision.number > 1)
-            if rendering:
-                question = (wanted.inputs, upgrade := rendering.action == "upgrade")
-                found[question] = earlier.get(question) or await self._by_chance(
-                    wanted, rendering.chart, upgrade
+                        upgrade = revision.number > 1
+                        found[old] = await self._by_chance(installed, chart, upgrade, words)
+            if rendering and (words := (shown & _words(rendering.objects)) - _words(wanted.values)):
+                new = (wanted.inputs, upgrade := rendering.action == "upgrade", words)
+                found[new] = earlier.get(new) or await self._by_chance(
+                    wanted, rendering.chart, upgrade, words
                 )
         except (BackendError, ChartError, OSError, TarError) as error:
             cause = self._known.scrub(str(error))
-            log.debug("long texts stay hidden", extra={"release": wanted.ref.key, "cause": cause})
+            log.debug("texts stay hidden", extra={"release": wanted.ref.key, "cause": cause})
             return None
         return _fields(list(found.values()), release)
 
-    async def _by_chance(self, wanted: Wanted, chart: Chart, upgrade: bool) -> _Trace:
-        if not await to_thread.run_sync(generates_values, chart.path):
+    async def _by_chance(
+        self, wanted: Wanted, chart: Chart, upgrade: bool, words: frozenset[str]
+    ) -> _Trace:
+        if not await to_thread.run_sync(may_generate, chart.path, words):
             return _Trace({}, {}, lasts=True)
         one, other = [
             await self._templated(wanted, chart, upgrade, wanted.values) for _ in range(2)
@@ -263,8 +301,14 @@ def _with_texts(diff: Sequence[Difference], change: Callable[[str], str]) -> tup
     )
 
 
-def _unless_long(text: str) -> str:
-    return MASK if _LONG.search(text.replace(MASK, " ")) else text
+def _words(tree: object) -> frozenset[str]:
+    return frozenset(word for _, text in texts_in(tree) for word in _WORD.findall(text))
+
+
+def _revisions(release: Installed | None) -> list[tuple[Revision, Objects]]:
+    if release is None:
+        return []
+    return [(release.history.last, release.objects), (release.history.base, release.base_objects)]
 
 
 def _held_in_secrets(release: Installed | None, rendering: Rendering | None) -> Secrets:

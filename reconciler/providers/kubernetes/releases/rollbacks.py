@@ -117,7 +117,7 @@ class Rollbacks:
         stuck: Objects = {}
         for live in _stateful_sets(release).values():
             if lookup(live, "/status/observedGeneration") == live["metadata"]["generation"]:
-                stuck |= await self._unready(live, updated=False)
+                stuck |= await self._unready(live)
         return stuck
 
     async def _plan(
@@ -156,10 +156,6 @@ class Rollbacks:
         new = {key: pinned(body, scaled.get(key, {})) for key, body in new.items()}
         losses = [*departure.losses]
         losses += await self._departures.of_overwrites(wanted, release, lives, release.objects, new)
-        for key, live in _stateful_sets(release).items():
-            old = release.objects[key]["spec"].get("template")
-            if key in new and new[key]["spec"].get("template") != old:
-                losses += map(pod_loss, await self._unready(live, updated=True))
         hazards = [await pruning_hazard(self._api, live, new[key]) for key, live in lives.items()]
         # The objects' own differences are left out, since the target's secret fields are not known.
         changes = Differences()
@@ -187,10 +183,10 @@ class Rollbacks:
         )
         return RollBack(update, rollback, cause, target, new, partial, departure)
 
-    async def _unready(self, workload: Object, *, updated: bool) -> Objects:
-        """Its Pods that are not ready: of its present template, or else of any other."""
+    async def _unready(self, workload: Object) -> Objects:
+        """Its Pods that are not ready, and not of its present template."""
         revision, uid = lookup(workload, "/status/updateRevision"), workload["metadata"]["uid"]
-        selector = f"controller-revision-hash{'=' if updated else '!='}{revision}"
+        selector = f"controller-revision-hash!={revision}"
         try:
             pods = await self._api.list(PODS, Ref.of(workload).namespace, selector)
         except ApiError as error:

@@ -64,7 +64,8 @@ def test_a_broken_image_goes_back_at_its_deadline_with_its_stuck_pod(
     assert image(hands.get("deployments", "web")) == "web:1"
     assert image(hands.get("pods", "db-0")) == "db:1"
     events = workspace.run("history", "-o", "json").json["events"]
-    assert f"Pod/{hands.namespace}/db-0" in str(events)
+    lost = [loss["id"] for each in events for loss in each["losses"]]
+    assert lost == [f"Pod/{hands.namespace}/db-0"]
     assert "drifted" not in {each["event"] for each in events}
 
 

@@ -1,23 +1,35 @@
 """Releases and objects that were there before: Helm's, Flux's, Argo CD's and a bundle's."""
 
+import json
+
 import yaml
 
+from reconciler.model.secrets import MASK
 from testbed.command import document, eventually
-from tests.providers.kubernetes.objects import definition, write_files
+from tests.providers.kubernetes.objects import config_map, definition, write_files
 from tests.providers.kubernetes.releases.shop import SHOP, release, with_each_helm
 
 TOUCHED = (("configmaps", "settings"), ("secrets", "login"), ("deployments", "web"))
 
 
 def test_what_discover_prints_adopts_a_release_unchanged(declare, workspace, hands, chart):
-    hands.helm("install", "shop", chart, "--set=colour=blue,admin=by-hand")
+    named = config_map("user-{{ .Values.admin | b32enc | lower | trunc 11 }}")
+    write_files(chart, {"templates/named.yaml": json.dumps(named)})
+    hands.helm("install", "shop", chart, "--set=colour=blue,admin=by-hand,spare=unused")
     declare()
     found = workspace.run("discover", "-f", "manifests", "cluster", "HelmRelease/*", expect=0)
     assert "by-hand" not in found.stdout and "HELM_SHOP_ADMIN" in found.stderr
-    workspace.env["HELM_SHOP_ADMIN"] = "by-hand"
+    assert "unused" not in found.stdout and "blue" in found.stdout
+    workspace.env |= {"HELM_SHOP_ADMIN": "by-hand", "HELM_SHOP_SPARE": "unused"}
     declare(found.stdout)
     assert workspace.apply(expect=0).actions == {SHOP: "adopt"}
-    declare(release({"colour": "blue", "admin": "by-hand"}))
+    (name,) = (each for each in hands.items("configmaps") if each.startswith("user-"))
+    hands.delete("configmaps", name)
+    repaired = workspace.apply(expect=0).text
+    assert hands.get("configmaps", name) and f"/{MASK}" in repaired
+    stored = [path.read_text("latin-1") for path in workspace.directory.glob(".rec*/*")]
+    assert stored and not any(name in each for each in (repaired, *stored))
+    declare(release({"colour": "blue", "admin": "by-hand", "spare": "unused"}))
     assert workspace.apply(expect=0).actions == {SHOP: "none"}
     declare()
     assert workspace.apply(expect=0).actions == {SHOP: "release"}
