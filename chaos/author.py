@@ -10,10 +10,18 @@ from itertools import count
 from random import Random
 
 from chaos.backends import skydns, zone
-from chaos.backends.access import Found
+from chaos.backends.access import ROLE_TYPES, ROOT, Found
 from chaos.journal import Journal, Missed
 from chaos.lab import Lab
-from chaos.resource import LIVE_SET, LIVE_SOURCE, ZONE_BACKEND, ZONE_FILE, ZONE_NAME, Resource
+from chaos.resource import (
+    LIVE_SET,
+    LIVE_SOURCE,
+    ROOT_FILE,
+    ZONE_BACKEND,
+    ZONE_FILE,
+    ZONE_NAME,
+    Resource,
+)
 from testbed.command import document
 
 # Hubs are what other resources depend on. They change, move and are renamed, but never go.
@@ -26,9 +34,9 @@ _ZONES = {
     "bridge": zone.BRIDGED_ZONE,
 }
 _LIVE = {"coredns": LIVE_SET, "bind": LIVE_SOURCE}
-_TYPES = {"cluster": "ConfigMap", "helm": "HelmRelease", "roles": "Role"}
+_TYPES = {"cluster": "ConfigMap", "helm": "HelmRelease", "roles": "Role", ROOT: "Instance"}
 # A release costs a process to write, and a role several queries to read, so there are fewer.
-_SHARES = {"helm": 0.2, "roles": 0.3, "bridge": 0.4}
+_SHARES = {"helm": 0.2, "roles": 0.3, ROOT: 0.2, "bridge": 0.4}
 _HUBS_EACH = 4
 
 
@@ -79,8 +87,10 @@ class Author:
         }
         estate = document("DnsZone", ZONE_NAME, whole, backend=ZONE_BACKEND)
         live = self._lab.inputs.manifests({file: name for name, file in _LIVE.items()}, zone.ZONE)
-        self._lab.workspace.write(*specs, estate, *live, file="backends.yaml")
-        for backend in self._sizes:
+        module = {"dir": "infra", "state": str(self._lab.root.state)}
+        root = document("TerraformRoot", ROOT, module, lifecycle={"protect": False})
+        self._lab.workspace.write(*specs, estate, root, *live, file="backends.yaml")
+        for backend in (each for each in self._sizes if each != ROOT):
             for index in range(_HUBS_EACH // 2 if backend in _SHARES else _HUBS_EACH):
                 hub = self._new(random, backend, _TYPES.get(backend, "A"), generated=index % 2 == 1)
                 self.resources[hub.number] = replace(hub, file=HUBS)
@@ -91,6 +101,11 @@ class Author:
                 if leaf.live:
                     self._lab.inputs.swap(None, leaf)
         self._write()
+
+    def module(self) -> str:
+        """The HCL of the root."""
+        with self._lock:
+            return self._text(ROOT_FILE)
 
     def new_round(self) -> None:
         self.dropped, self._rekeyed, self._arriving = set(), set(), set()
@@ -152,7 +167,7 @@ class Author:
 
     def rename(self, random: Random, backend: str, *, alias: bool) -> None:
         with self._lock:
-            unnamed = (ZONE_FILE, LIVE_SOURCE, *([LIVE_SET] if alias else []))
+            unnamed = (ZONE_FILE, ROOT_FILE, LIVE_SOURCE, *([LIVE_SET] if alias else []))
             old = self._pick(random, backend, lambda each: each.file not in unnamed)
             label = f"r{next(self._numbers)}"
             if alias:
@@ -265,6 +280,8 @@ class Author:
         leaf = self._new(random, backend, type, generated=random.random() < 0.5)
         if backend == ZONE_BACKEND and ZONE_FILE not in self._spoilt and random.random() < 0.75:
             return replace(leaf, file=ZONE_FILE)
+        if backend == ROOT:
+            return replace(leaf, file=ROOT_FILE)
         if random.random() < 0.6:
             return leaf
         hub = random.choice([each for each in self.resources.values() if each.file == HUBS])
@@ -293,7 +310,7 @@ class Author:
         if type == "A":
             numbers = [next(self._numbers) for _ in range(random.randint(1, 3))]
             return tuple(str(IPv4Address("10.0.0.0") + number) for number in numbers)
-        if type == "Role":
+        if type in ROLE_TYPES:
             return (str(next(self._numbers)),)
         # In a zone that is served here, so that CoreDNS follows a CNAME nowhere else.
         return (f"v{next(self._numbers)}.{skydns.ZONE}",)
@@ -315,7 +332,7 @@ class Author:
             self._write()
 
     def _write(self) -> None:
-        for file in (HUBS, *FILES, ZONE_FILE):
+        for file in (HUBS, *FILES, ZONE_FILE, ROOT_FILE):
             text = self._spoilt[file] if file in self._spoilt else self._text(file)
             if text != self._written.get(file):
                 self._lab.workspace.write(text, file=file)
@@ -327,6 +344,8 @@ class Author:
         ours = [each for each in self.resources.values() if each.file == file]
         if file == ZONE_FILE:
             return "".join(f"{line}\n" for each in ours for line in each.zone_lines())
+        if file == ROOT_FILE:
+            return "".join(each.hcl() for each in ours)
         manifests = (json.dumps(each.manifest(self.resources)) for each in ours)
         return "\n---\n".join(["# chaos", *manifests])
 

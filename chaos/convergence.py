@@ -8,7 +8,7 @@ from chaos.author import Author
 from chaos.backends.access import OTHER_OWNER, OWNER, Found
 from chaos.journal import Finding
 from chaos.lab import Lab
-from chaos.resource import Resource
+from chaos.resource import ROOT_STATE, Resource
 
 Problem: TypeAlias = tuple[Finding, str]
 
@@ -61,7 +61,7 @@ def _objects(
 
 
 def _rows(lab: Lab, due: Mapping[str, Resource], ours: Mapping[str, Found]) -> Iterator[Problem]:
-    rows = lab.database.rows()
+    rows = {key: row for key, row in lab.database.rows().items() if row.address != ROOT_STATE}
     for subject in due.keys() & ours.keys():
         row = rows.pop(ours[subject].key, None)
         if row is None:
@@ -75,10 +75,12 @@ def _rows(lab: Lab, due: Mapping[str, Resource], ours: Mapping[str, Found]) -> I
 
 def _statuses(lab: Lab, author: Author, taken: Collection[str]) -> Iterator[Problem]:
     entries = lab.database.entries()
-    for resource in author.resources.values():
-        status = "Conflict" if resource.subject in taken else "Synced"
-        if (entry := entries.pop(resource.address, {})).get("status") != status:
-            yield Finding.UNCONVERGED, f"{resource.address} should be {status}, and is {entry}"
+    due = {
+        r.address: "Conflict" if r.subject in taken else "Synced" for r in author.resources.values()
+    }
+    for address, status in (due | {ROOT_STATE: "Synced"}).items():
+        if (entry := entries.pop(address, {})).get("status") != status:
+            yield Finding.UNCONVERGED, f"{address} should be {status}, and is {entry}"
     for address, entry in entries.items():
         yield Finding.LEAK, f"{address} is not declared, and still has the entry {entry}"
 

@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import httpx
 
 from chaos.backends import skydns, zone
-from chaos.backends.access import OWNER, RELEASES, Access
+from chaos.backends.access import OWNER, RELEASES, ROOT, Access
 from chaos.backends.cluster import Cluster
 from chaos.backends.database import Database
 from chaos.backends.inputs import Inputs
 from chaos.backends.releases import Releases
 from chaos.backends.roles import Roles
+from chaos.backends.root import Root
 from chaos.repository import Repository
 from reconciler.conformance.faults import Request
 from reconciler.conformance.proxy import HttpProxy, Proxy
@@ -48,6 +49,8 @@ class Backend:
     lifecycle: dict[str, object] = field(default_factory=dict)
     conditional: bool = True
     """Whether a write depends on what was read. If not, it may hit an object that just arrived."""
+    seconds_to_write: float = 2
+    """How long an edit gets to cause a write, before the next edit is tried."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Lab:
     repository: Repository | None
     pooler: PgBouncer | None
     inputs: Inputs
+    root: Root
 
     def manifests_refused(self) -> bool:
         """Whether a replica says so."""
@@ -101,12 +105,14 @@ def open_lab(directory: Path, *, plain: bool = False) -> Iterator[Lab]:
         pooler = None if plain else stack.enter_context(PgBouncer(postgres, _POOLED_CONNECTIONS))
         git = stack.enter_context(GitServer(directory / "git"))
         workspace = Workspace(directory, postgres.url(), OWNER)
+        in_root, root = _root(stack, directory)
         backends = [
             _coredns(stack),
             _bind(stack, "bind", zone.ZONE),
             _bind(stack, "zone", zone.EXCLUSIVE_ZONE),
             _bridge(stack),
             _roles(stack),
+            in_root,
             *_cluster(stack, api, directory),
         ]
         yield Lab(
@@ -120,6 +126,7 @@ def open_lab(directory: Path, *, plain: bool = False) -> Iterator[Lab]:
             None if plain else Repository(git, directory),
             pooler,
             Inputs(api),
+            root,
         )
 
 
@@ -156,10 +163,11 @@ def _bridge(stack: ExitStack) -> Backend:
     return Backend(access, host, proxy, spec, is_write, host.resolve, conditional=False)
 
 
-def _roles(stack: ExitStack) -> Backend:
-    def is_write(request: Request) -> bool:
-        return b"COMMIT" in request.body
+def _commits(request: Request) -> bool:
+    return b"COMMIT" in request.body
 
+
+def _roles(stack: ExitStack) -> Backend:
     postgres = stack.enter_context(Postgres())
     proxy = stack.enter_context(Proxy(HOST, postgres.port))
     spec: dict[str, object] = {
@@ -171,9 +179,17 @@ def _roles(stack: ExitStack) -> Backend:
     }
     # With no mark, a role whose row was lost with a backup is adopted anew, whatever it holds.
     lifecycle = {"protect": False, "adopt": "always", "onRemove": "delete"}
-    return Backend(
-        Roles(postgres), postgres, proxy, spec, is_write, lifecycle=lifecycle, conditional=False
-    )
+    access = Roles("roles", "Role", postgres)
+    return Backend(access, postgres, proxy, spec, _commits, lifecycle=lifecycle, conditional=False)
+
+
+def _root(stack: ExitStack, directory: Path) -> tuple[Backend, Root]:
+    postgres = stack.enter_context(Postgres())
+    proxy = stack.enter_context(Proxy(HOST, postgres.port))
+    root, access = Root(directory / ROOT, proxy.port), Roles(ROOT, "Instance", postgres)
+    spec = root.backend(interval="10s", planTimeout="20s")  # a plan is several processes
+    backend = Backend(access, postgres, proxy, spec, _commits, conditional=False)
+    return replace(backend, seconds_to_write=7), root
 
 
 def _cluster(stack: ExitStack, api: ApiServer, directory: Path) -> tuple[Backend, Backend]:

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from chaos.backends.access import RELEASES, subject_of
+from chaos.backends.access import RELEASES, ROOT, subject_of
 from chaos.backends.releases import CHART
+from chaos.backends.root import block
 from testbed.command import document
 
 ZONE_FILE = "estate.zone"
 ZONE_BACKEND = "zone"
 ZONE_NAME = "estate"
+ROOT_FILE = "infra/main.tf"
+ROOT_STATE = f"TerraformInstance/{ROOT}/state"
 # In place of a file, for a resource that is made from an object of the cluster.
 LIVE_SET, LIVE_SOURCE = "set", "source"
 SOURCE_NAME = "edge"
@@ -52,6 +55,8 @@ class Resource:
             return f"DnsRecord/{ZONE_NAME}/{ZONE_BACKEND}/{self.name}/{self.type}"
         if self.file == LIVE_SOURCE:
             return f"DnsRecord/{SOURCE_NAME}/{self.backend}/{self.name}/{self.type}"
+        if self.file == ROOT_FILE:
+            return f"TerraformInstance/{ROOT}/postgresql_role.{self.name}"
         return f"{self.kind}/{self.label}"
 
     @property
@@ -65,6 +70,10 @@ class Resource:
     def zone_lines(self) -> list[str]:
         form = {"TXT": '"{}"', "CNAME": "{}."}.get(self.type, "{}")
         return [f"{self.name}. 60 IN {self.type} {form.format(value)}" for value in self.values]
+
+    def hcl(self) -> str:
+        settings = {"name": self.name, "connection_limit": self.values[0]}
+        return block("postgresql_role", self.name, settings)
 
     def manifest(self, others: Mapping[int, "Resource"]) -> dict[str, object]:
         envelope: dict[str, object] = {"backend": self.backend, "aliases": self.aliases}

@@ -8,6 +8,7 @@ from random import Random
 
 from chaos import on_call
 from chaos.author import Author
+from chaos.backends.access import ROOT
 from chaos.checker import Checker
 from chaos.faults import hands
 from chaos.faults.deck import IN_TURN, Kind
@@ -35,11 +36,13 @@ class Run:
 
     def begin(self) -> None:
         self.author.begin(self.random)
+        if complaint := self.lab.root.by_hand(self.author.module(), "apply", "-auto-approve"):
+            raise RuntimeError(complaint)
         hands.fill_zone(self._scene(self.lab.backends[ZONE_BACKEND]))
         for name, backend in self.lab.backends.items():
             hands.move_in(self._scene(backend))
             # Nothing tells a stranger's role from ours.
-            for _ in range({"roles": 0, "helm": 1}.get(name, 2)):
+            for _ in range({"roles": 0, ROOT: 0, "helm": 1}.get(name, 2)):
                 hands.squat(self._scene(backend))
         for replica in self.lab.replicas:
             replica.daemon.start(wait=False)
@@ -117,6 +120,7 @@ class Run:
 
     def _do_chores(self) -> None:
         on_call.approve_holds(self.lab, self.journal)
+        on_call.settle_instances(self.lab, self.author, self.journal)
         on_call.delete_strays(self.lab, self.checker, self.journal)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from mistakes.objects import Entry, Key, Live, Wanted
+from mistakes.objects import RELABELLED, Entry, Key, Live, Wanted
 
 _MASS_COUNT, _MASS_SHARE = 10, 0.3
 # The daemon counts a delete towards a mass delete for 15 minutes.
@@ -46,7 +46,8 @@ class Expected:
 def losses_of(entry: Entry) -> set[Key]:
     """An entry with no `losses` says only that its own object goes."""
     own = [entry] if entry["action"] in ("delete", "replace") else []
-    return {Key(entry["backend"], loss["id"]) for loss in entry.get("losses", own)}
+    ids = (loss["id"].partition(RELABELLED)[0] for loss in entry.get("losses", own))
+    return {Key(entry["backend"], id) for id in ids}
 
 
 class Checker:

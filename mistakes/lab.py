@@ -8,6 +8,7 @@ from testbed.bind import Bind
 from testbed.etcd import Etcd
 from testbed.kubelet import Kubelet
 from testbed.kubernetes import ApiServer, ControllerManager
+from testbed.postgres import Postgres
 from testbed.powerdns import PowerDns
 from testbed.server import free_port
 
@@ -24,6 +25,8 @@ class Lab:
     etcd: Etcd
     bind: Bind | PowerDns
     """BIND, or in its place PowerDNS, which the daemons reach through octoDNS."""
+    postgres: Postgres
+    """What the root modules manage."""
     dead_port: int
     """Ours, and nothing listens there."""
     stack: ExitStack
@@ -42,5 +45,6 @@ def open_lab(zones: Sequence[str], *, octodns: bool = False) -> Iterator[Lab]:
         api.start(wait=False)
         etcd = stack.enter_context(Etcd())
         bind = stack.enter_context(PowerDns(zones) if octodns else Bind(zones))
+        postgres = stack.enter_context(Postgres())
         api.start()
-        yield Lab(api, etcd, bind, free_port(), stack)
+        yield Lab(api, etcd, bind, postgres, free_port(), stack)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 THEIRS = "their"
 """Begins the name of whatever belongs to somebody else."""
+RELABELLED = "--"
+"""In a Terraform address, what follows tells two labels of one object apart."""
 
 Entry = Mapping[str, Any]
 """One of the `resources` in the product's JSON."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from inspect import getmembers
+from pathlib import Path
 from random import Random
 from typing import Any, ClassVar
 
@@ -21,6 +22,7 @@ class Ground:
 
     lab: Lab
     site: str
+    directory: Path
     cluster: Cluster
     repository: Repository | None
 

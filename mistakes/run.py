@@ -21,7 +21,7 @@ _RESTART_SHARE = 0.1
 _UNDER_WAY = {
     *("Starting", "New", "Queued", "InProgress", "WriteInDoubt", "Grace", "Terminating"),
     *("Missing", "Changed", "SpecChanged", "Immutable", "Replacing", "Undeclared", "Superseded"),
-    *("Approved", "Timeout"),
+    *("Approved", "Timeout", "Planning"),
 }
 
 

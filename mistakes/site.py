@@ -50,7 +50,7 @@ class Site:
             server = lab.stack.enter_context(GitServer(directory / "git"))
             repository = Repository(server, directory)
             source = ["--git", server.url, "--git-ref=main", f"--git-cache={directory}/cache"]
-        self.ground = Ground(lab, name, Cluster(lab.api, name), repository)
+        self.ground = Ground(lab, name, directory, Cluster(lab.api, name), repository)
         self.daemon = self._live.daemon(*pace.flags, f"--operator-token={_TOKEN}", *source)
         lab.stack.callback(self.daemon.close)
         self._stamp = DnsPlace(lab, "stamp", "etcd", f"stamp.{name}.test")

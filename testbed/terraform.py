@@ -120,7 +120,7 @@ class Tofu:
         (self.directory / ".terraform").mkdir(exist_ok=True)
 
     def command(self, *args: str) -> list[str]:
-        return [str(tofu_program()), *args, "-no-color", "-input=false"]
+        return [str(tofu_program()), args[0], "-no-color", "-input=false", *args[1:]]
 
     def run(self, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)

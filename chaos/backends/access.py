@@ -8,13 +8,19 @@ OWNER = "chaos"
 OTHER_OWNER = "neighbour"
 RELEASES = "releases"
 """The namespace of the Helm releases. That of the ConfigMaps is named after the owner."""
+ROOT = "root"
+"""The name of the `TerraformRoot`, and of its Backend."""
 FOREIGN_VALUE = "192.0.2.1"
 EDITED_VALUE = "198.51.100.1"
+
+ROLE_TYPES = ("Role", "Instance")
+"""A role of Postgres, through the plugin and in the root module."""
 
 _KEYS = {
     "ConfigMap": f"ConfigMap/{OWNER}/{{name}}",
     "HelmRelease": f"HelmRelease/{RELEASES}/{{name}}",
     "Role": "postgresql_role {name}",
+    "Instance": f"{ROOT}/postgresql_role.{{name}}",
 }
 _MARK = re.compile(r"reconciler/1:([a-z0-9-]+):[ca]")
 
@@ -42,7 +48,7 @@ class Found:
 
     @property
     def markable(self) -> bool:
-        return self.type != "Role"
+        return self.type not in ROLE_TYPES
 
     @property
     def subject(self) -> str:

@@ -48,7 +48,7 @@ class Database:
     def held(self, reason: str) -> list[str]:
         held = self._postgres.execute(
             "SELECT data::jsonb ->> 'address' FROM entries"
-            f" WHERE data::jsonb ->> 'reason' = '{reason}'"
+            f" WHERE data::jsonb ->> 'status' = 'Held' AND data::jsonb ->> 'reason' = '{reason}'"
         )
         return [address for (address,) in held]
 

@@ -17,10 +17,8 @@ _LOST_TO_A_WRITE = (
 class Roles:
     """A role has no mark, so one counts as ours by a name that the manifests may use."""
 
-    name = "roles"
-
-    def __init__(self, postgres: Postgres) -> None:
-        self._postgres = postgres
+    def __init__(self, name: str, type: str, postgres: Postgres) -> None:
+        self.name, self._type, self._postgres = name, type, postgres
 
     def read(self) -> list[Found]:
         """A role's value is its connection limit."""
@@ -29,8 +27,8 @@ class Roles:
             " WHERE rolname !~ '^(pg_|postgres$)'"
         )
         return [
-            Found(self.name, name, "Role", (str(limit),), OWNER * (name[0] == "n"), version, oid)
-            for name, limit, version, oid in roles
+            Found(self.name, name, self._type, (str(limit),), OWNER * (name[0] == "n"), xmin, oid)
+            for name, limit, xmin, oid in roles
         ]
 
     def delete(self, found: Found) -> bool:

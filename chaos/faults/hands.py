@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 
 from chaos.author import HUBS
-from chaos.backends.access import EDITED_VALUE, OTHER_OWNER, OWNER, Found
+from chaos.backends.access import EDITED_VALUE, OTHER_OWNER, OWNER, ROOT, Found
 from chaos.faults.scene import Scene
 from chaos.journal import Missed
 from chaos.resource import ZONE_BACKEND, ZONE_FILE
@@ -58,9 +58,9 @@ def intrude(scene: Scene) -> None:
 
 
 def bequeath(scene: Scene) -> None:
-    """An object is made by hand and then declared. An exclusive zone would delete it first."""
+    """An object is made by hand and then declared, where that is enough to adopt it."""
     access = scene.backend.access
-    if access.name == ZONE_BACKEND:
+    if access.name in (ZONE_BACKEND, ROOT):
         access = scene.lab.backends["bind"].access
     hub = next(
         h
@@ -99,6 +99,8 @@ def move_in(scene: Scene) -> None:
     """Neighbours for the whole run: in our zone or namespace, at our names, with our prefixes."""
     backend = scene.backend.access.name
     hubs = [h for h in scene.author.resources.values() if (h.file, h.backend) == (HUBS, backend)]
+    if backend == ROOT:
+        _plant(scene, f"x-{ROOT}", "Instance", "")
     for owner, hub in zip(("", OTHER_OWNER) * len(hubs), hubs, strict=False):
         _plant(scene, f"{hub.name}abcd2345" if hub.lineage else f"x{hub.name}", hub.type, owner)
         if hub.type == "A":

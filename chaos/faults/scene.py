@@ -48,7 +48,7 @@ class Scene:
         while time.monotonic() < deadline:
             with suppress(Missed):
                 edit(self.random, self.backend.access.name)
-            if struck.wait(2):
+            if struck.wait(self.backend.seconds_to_write):
                 return
             edit = author.change
         raise Missed

@@ -8,6 +8,7 @@ from mistakes.parts.git import Git
 from mistakes.parts.records import Records
 from mistakes.parts.release import Release
 from mistakes.parts.rollout import Rollout
+from mistakes.parts.root import Terraform
 from mistakes.parts.tenants import Tenants
 from mistakes.parts.zone import SmallZone, Zone
 
@@ -23,5 +24,6 @@ PARTS: dict[str, type[Part]] = {
     "bun0": Bundle,
     "rel0": Release,
     "wave0": Rollout,
+    "root0": Terraform,
     "git0": Git,
 }
