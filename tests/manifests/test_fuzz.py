@@ -46,6 +46,7 @@ fuzzing = settings(
     deadline=None,
     suppress_health_check=list(HealthCheck),
 )
+brief_fuzzing = settings(fuzzing, max_examples=fuzzing.max_examples // 5)
 
 
 def loads_or_explains(path, data):

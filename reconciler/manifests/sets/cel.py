@@ -26,6 +26,11 @@ def evaluate(source: str, variables: Mapping[str, Any]) -> Any:
     program = _compiled(source)
     try:
         result = program.eval(data=variables)
+    except MemoryError:
+        raise ExpressionError("it needs more memory than there is") from None
+    except RuntimeError as error:
+        raise ExpressionError(_cause(str(error))) from None
+    try:
         value = result.plain_value()
     except RuntimeError:
         raise ExpressionError("it gives no plain value; end an optional in .orValue(...)") from None

@@ -21,9 +21,10 @@ _VARIABLE = re.compile(
 )
 _TOKEN = re.compile(rf"{cel.STRING}|[{{}}]", re.DOTALL)
 _OPENING = re.compile(r"\$?\$\{")
-# Stands for a reference inside CEL. It is never shown, so no input can hold it.
-_OPAQUE = f"reference-{secrets.token_hex(16)}-"
+# Each stands for a reference inside CEL. They are never shown, so no input can hold one.
+_OPAQUE = (f"reference-{secrets.token_hex(16)}-", f"z{secrets.token_hex(24)}")
 IN_TEXT = "a reference cannot be part of a text; join the parts with fromParts"
+_ONLY_PASSED = "an expression can pass a reference on, but cannot compute with its value"
 
 
 class Unread:
@@ -66,13 +67,28 @@ class Expression(Value):
         return dict(value) if isinstance(value, Mapping) else value
 
     def _by_cel(self, scope: Scope) -> Any:
-        crossing, data = _Crossing(), {}
+        """What comes out otherwise with another stand-in is made of that, not of the reference."""
+        first, second = map(_Crossing, _OPAQUE)
+        value = self._across(first, scope)
+        if first.references and value != self._across(second, scope):
+            raise ExpressionError(_ONLY_PASSED)
+        return value
+
+    def _across(self, crossing: "_Crossing", scope: Scope) -> Any:
+        data = {}
         for name, fields in self.uses.items():
             value = scope.variables[name]
             if fields is not None and isinstance(value, Mapping):
                 value = {field: value[field] for field in fields if field in value}
             data[name] = crossing.into(value, trusted=name == "vars" or not scope.live)
-        return UNREAD if crossing.unread else crossing.back(cel.evaluate(self.source, data))
+        if crossing.unread:
+            return UNREAD
+        try:
+            return crossing.back(cel.evaluate(self.source, data))
+        except ExpressionError as error:
+            raise (
+                ExpressionError(_ONLY_PASSED) if crossing.opaque in str(error) else error
+            ) from None
 
 
 def _is_hidden(value: Mapping[str, Any], depth: int) -> bool:
@@ -130,15 +146,15 @@ def _refuse_references(value: Any) -> None:
 class _Crossing:
     """Takes values into CEL and back, with references unseen and unquoted scalars as typed."""
 
-    def __init__(self) -> None:
-        self.unread = False
-        self._references: dict[str, Any] = {}
+    def __init__(self, opaque: str) -> None:
+        self.opaque, self.unread = opaque, False
+        self.references: dict[str, Any] = {}
         self._unquoted: set[str] = set()
         self._quoted: set[str] = set()
 
     def into(self, value: Any, *, trusted: bool) -> Any:
         if trusted and is_reference(value):
-            self._references[token := f"{_OPAQUE}{len(self._references)}"] = value
+            self.references[token := f"{self.opaque}{len(self.references)}"] = value
             return token
         if isinstance(value, Mapping):
             return {_text(key): self.into(each, trusted=trusted) for key, each in value.items()}
@@ -152,7 +168,7 @@ class _Crossing:
 
     def back(self, value: Any) -> Any:
         if isinstance(value, dict):
-            if not all(isinstance(key, str) and _OPAQUE not in key for key in value):
+            if not all(isinstance(key, str) and self.opaque not in key for key in value):
                 raise ExpressionError("the keys of a mapping should be text")
             if is_reference(value):
                 _refuse_references(value)
@@ -160,10 +176,10 @@ class _Crossing:
         if isinstance(value, list):
             return [self.back(each) for each in value]
         if isinstance(value, str):
-            if _OPAQUE in value.lower():
-                if value not in self._references:
+            if self.opaque in value.lower():
+                if value not in self.references:
                     raise ExpressionError(IN_TEXT)
-                return self._references[value]
+                return self.references[value]
             return Plain(value) if value in self._unquoted and value not in self._quoted else value
         if value is None or (isinstance(value, int | float) and math.isfinite(value)):
             return value

@@ -1,17 +1,24 @@
 """`substitute` on a bundle."""
 
 import json
+import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from reconciler.model.secrets import Secrets
+from reconciler.model.errors import ManifestError
+from reconciler.model.secrets import Secrets, mask
 from reconciler.providers import SpecError
 from reconciler.providers.kubernetes.bundles.substitution import Substitution
+from reconciler.providers.kubernetes.client import trees
+from reconciler.providers.kubernetes.objects.parsing import objects_in
 from testbed.command import document
+from tests.manifests.test_fuzz import brief_fuzzing
 from tests.providers.kubernetes.objects import config_map, deployment, secret, thing, write_files
 
 VALUES = {"N": "3", "V": "1.10", "Q": '"', "E": "", "L": "[a, 1]", "Y": "a: b #c", "PW": "[x]"}
-VALUES["H"] = "www.shop.test"
+VALUES |= {"H": "www.shop.test", "LONG": "a" * 2**20}
 
 
 def filled(body):
@@ -59,6 +66,8 @@ def test_a_field_is_filled_and_typed(written, value):
         (config_map("a", x="${UNSET:0:1}"), "UNSET, which"),
         (config_map("a-${PW:1:1}"), "PW is secret"),
         (config_map("a", x="${N:=open"), "no form"),
+        (config_map("a", x="${H///" * 12 + "}" * 12), "at most 4 MiB"),
+        (config_map("a", x="${LONG##*x}"), "at most 16 KiB"),
         (config_map("a-${PW}"), "PW is secret"),
         (config_map("a", **{"${PW}": "x"}), "PW is secret"),
         (secret("a", x="pass${word}"), "stringData/x, a name, which"),
@@ -73,6 +82,37 @@ def test_a_part_of_a_secret_is_secret():
     substitution = Substitution(VALUES, ["H"], Secrets())
     body = substitution.filled(config_map("a", part="${H:4:2}", size="${#H}", other="${N}"))
     assert substitution.secret_places(body) == ("/data/part", "/data/size")
+
+
+PIECES = r"""
+    ${ ${PW ${PW} ${#PW} ${N ${L} ${E ${Q} ${D} ${UNSET } } } : := :- = # ## % %% / // /# /% ^^ , $
+    $$ 0 2 -3 999999999 * ? [ ] [^a-] [z-a] { " ' \ a é *a*a*a*a*a*a*b ${N:= ${N//3/ ${PW: ${PW/
+"""
+
+
+@brief_fuzzing
+@given(
+    st.lists(st.sampled_from([*PIECES.split(), " ", "\n", "\0"]), max_size=12).map("".join),
+    st.sampled_from(["spec/x", "data/x", "metadata/name", "metadata/labels", "kind", "key"]),
+)
+def test_any_text_is_filled_or_explained_and_shows_no_secret(text, place):
+    """What is not masked is the same with another secret."""
+
+    def shown(password):
+        values = VALUES | {"PW": password, "D": "{a: &a [1], b: *a, 1: .nan, c: 2001-01-01}"}
+        substitution = Substitution(values, ["PW"], Secrets())
+        try:
+            (found,) = objects_in(json.dumps(body).encode(), "a.yaml", fill=substitution.filled)
+        except ManifestError as error:
+            assert re.match(r"a\.yaml:1: .", str(error)) and password not in str(error)
+            return None
+        json.dumps(found, allow_nan=False)
+        return found, substitution.secret_places(found)
+
+    path, value = (["spec", text], "x") if place == "key" else (place.split("/"), text)
+    body = trees.replaced(thing("a/v1", "A", "a"), path, value)
+    if (one := shown("open-sesame")) and (other := shown("3[7,'Zq']")):
+        assert mask(one[0], "", one[1]) == mask(other[0], "", one[1])
 
 
 def test_an_object_can_opt_out():

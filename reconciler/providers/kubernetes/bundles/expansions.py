@@ -12,6 +12,8 @@ _HEAD = re.compile(
 _DEFAULTS = ("=", ":=", ":-")
 _NUMBER = re.compile(r" *[-+]?\d{1,9}")
 _DEEPEST = 20
+# A pattern is tried at every length, and replacements in one another multiply.
+_LONGEST_TRIMMED, _LONGEST_REPLACED = 2**14, 2**22
 
 
 class UnfilledError(Exception):
@@ -20,6 +22,10 @@ class UnfilledError(Exception):
     def __init__(self, name: str = "") -> None:
         super().__init__()
         self.name = name
+
+
+class TooLongError(Exception):
+    """The message says which limit a form has passed."""
 
 
 class Expansion:
@@ -73,11 +79,19 @@ def _part(value: str, offset: str, length: str | None = None) -> str:
 
 
 def _trimmed(value: str, pattern: str, *, longest: bool, end: bool) -> str:
+    if len(value) > _LONGEST_TRIMMED:
+        raise TooLongError(f"a pattern trims at most {_LONGEST_TRIMMED >> 10} KiB")
     lengths = range(1, len(value) + 1)
     for length in reversed(lengths) if longest else lengths:
         if fnmatchcase(value[-length:] if end else value[:length], pattern.replace("[^", "[!")):
             return value[:-length] if end else value[length:]
     return value
+
+
+def _replaced(value: str, old: str, new: str = "") -> str:
+    if value.count(old) * len(new) > _LONGEST_REPLACED:
+        raise TooLongError(f"a replacement gives at most {_LONGEST_REPLACED >> 20} MiB")
+    return value.replace(old, new)
 
 
 # What is replaced is plain text, and no pattern.
@@ -93,7 +107,7 @@ _FORMS: Mapping[str, Callable[..., str]] = {
     "%": lambda value, pattern: _trimmed(value, pattern, longest=False, end=True),
     "%%": lambda value, pattern: _trimmed(value, pattern, longest=True, end=True),
     "/": lambda value, old, new="": value.replace(old, new, 1),
-    "//": lambda value, old, new="": value.replace(old, new),
+    "//": _replaced,
     "/#": lambda value, old, new="": (
         new + value[len(old) :] if new and value.startswith(old) else value
     ),

@@ -14,7 +14,11 @@ from reconciler.model import pointer
 from reconciler.model.errors import ManifestError
 from reconciler.model.secrets import Secrets
 from reconciler.providers import SpecError
-from reconciler.providers.kubernetes.bundles.expansions import Expansion, UnfilledError
+from reconciler.providers.kubernetes.bundles.expansions import (
+    Expansion,
+    TooLongError,
+    UnfilledError,
+)
 from reconciler.providers.kubernetes.client import trees
 from reconciler.providers.kubernetes.client.keys import Object
 from reconciler.providers.kubernetes.objects.spec import NAME_FIELDS
@@ -103,6 +107,8 @@ class Substitution:
             expansion = Expansion(written, self._values)
         except UnfilledError as error:
             raise _NoValueError(place, written, error.name) from None
+        except TooLongError as error:
+            raise SpecError(place, str(error)) from None
         used |= expansion.used
         return expansion.text
 
