@@ -139,7 +139,7 @@ class KubernetesRenderer:
                 each for each in await to_thread.run_sync(bodies_in, printed) if not is_test(each)
             ]
 
-        first, later = await bodies(wanted), next_second()
+        first, later = await bodies(wanted), await next_second(chart.path, wanted.values)
         crds = {} if spec.crds == "skip" else await self._crds.of_chart(wanted, chart)
         await anyio.sleep_until(later)
         objects = with_volatile_fields(*_with_same_names(first, await bodies(wanted)))

@@ -255,7 +255,7 @@ class Renderer:
         """Render twice, to learn what is random or follows the clock, and again for secrets."""
         read = partial(_read, source="helm's output", request=request)
         printed = await self._template(request, helm, chart, values)
-        later = next_second()
+        later = await next_second(chart, values)
         first, warnings = await read(printed)
         await anyio.sleep_until(later)
         again = await self._template(request, helm, chart, values)

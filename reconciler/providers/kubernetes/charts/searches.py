@@ -9,6 +9,8 @@ from pathlib import Path
 from reconciler.providers.kubernetes.charts.listing import visible_files
 
 _LOOKUP = re.compile(rb"""(\{\{-?|[(=|]|\b(if|with|range|not))\s*lookup\s+["$(.]""")
+# The functions that format a date take the present one if they are given none.
+_CLOCK = re.compile(rb"(now|ago|date|date_in_zone|dateInZone|htmlDate\w*|durationRound)\b")
 _BY_CHANCE = re.compile(
     rb"\b(rand(Alpha|AlphaNum|Ascii|Bytes|Int|Numeric)|uuidv4|shuffle|bcrypt|htpasswd|encryptAES"
     rb"|gen(CA|PrivateKey|SelfSignedCert|SignedCert)(WithKey)?)\b"
@@ -21,6 +23,11 @@ def may_generate(chart: Path, words: Iterable[str]) -> bool:
         return False
     spelt = {word for text in _texts(chart) for word in re.findall(rb"\w+", text)}
     return any(word.encode() not in spelt for word in words)
+
+
+def may_read_clock(chart: Path, values: bytes) -> bool:
+    """A value can be a template too."""
+    return bool(_CLOCK.search(values)) or _mentions(chart, _CLOCK)
 
 
 def asks_for_kind_in(chart: Path, api_version: str) -> bool:

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import anyio
+from anyio import to_thread
 
 from reconciler.model.value import Value
 from reconciler.providers import BackendError
 from reconciler.providers.kubernetes.charts.helm import Helm
+from reconciler.providers.kubernetes.charts.searches import may_read_clock
+from reconciler.providers.kubernetes.client.api import encoded
 from reconciler.providers.kubernetes.client.catalog import API_DOWN
 from reconciler.providers.kubernetes.client.cluster import Cluster
 from reconciler.providers.kubernetes.client.keys import Object, Ref
@@ -56,6 +59,7 @@ async def template(
     return await helm.read(arguments, values, env, secret=secret)
 
 
-def next_second() -> float:
-    """Return the time from which a value that follows the clock renders differently."""
-    return anyio.current_time() + 1 - time.time() % 1
+async def next_second(chart: Path, values: Object) -> float:
+    """Return the time from which a value that follows the clock, if any can, renders otherwise."""
+    now, rest = anyio.current_time(), 1 - time.time() % 1
+    return now + rest * await to_thread.run_sync(may_read_clock, chart, encoded(values))

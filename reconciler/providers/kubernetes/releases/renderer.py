@@ -145,7 +145,7 @@ class ReleaseRenderer:
         """JSON Pointers to what differs from one render of `as_bundle` to the next."""
         if rendering.volatile is None:
             first = await self.as_bundle(wanted, rendering)
-            await anyio.sleep_until(next_second())
+            await anyio.sleep_until(await next_second(rendering.chart.path, wanted.values))
             rendering.volatile = differing_places(
                 first, await self._template(wanted, rendering.chart)
             )
@@ -182,7 +182,7 @@ class ReleaseRenderer:
             return False
         if not (changed := differing_places(stored, rendered)):
             return True
-        await anyio.sleep_until(next_second())
+        await anyio.sleep_until(await next_second(rendering.chart.path, wanted.values))
         second = (await self._dry_run(wanted, rendering.chart, rendering.action))[0] or first
         random = differing_places(rendered, await self.with_hooks(wanted.ref, second))
         return all(set(places) <= set(random.get(key, ())) for key, places in changed.items())
