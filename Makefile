@@ -30,9 +30,12 @@ check: lint
 	$(BIN)/python -m compileall -q reconciler
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -k 'not postgres' $(QUICK) $(ARGS)
 
+# Helm, tofu and the servers are Go programs, and need about a fifth less CPU with this.
+test chaos mistakes test-terraform: export GOGC = 400
+
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q reconciler
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

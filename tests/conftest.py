@@ -11,6 +11,8 @@ from testbed.postgres import Postgres
 from testbed.tools import Unavailable
 
 LEFT_OUT = "left out: "
+# The cluster starts late, since it uses CPU for as long as it runs. Short files fill the end.
+LAST = ("providers/kubernetes", "engine", "store", "planning", "manifests", "model", "reporting")
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +56,13 @@ def database_url(request, tmp_path):
 def workspace(tmp_path):
     """On the default database. For both kinds, set `workspace.database = database_url`."""
     return Workspace(tmp_path / "workspace")
+
+
+def pytest_collection_modifyitems(items):
+    def turn(item):
+        return next((n for n, suite in enumerate(LAST) if f"tests/{suite}/" in item.nodeid), -1)
+
+    items.sort(key=turn)
 
 
 @pytest.hookimpl(wrapper=True)
