@@ -52,7 +52,7 @@ class Update(Value):
     rolled_back: bool = False
     """It was tried and undone. It waits for `approve` as Failed, and `hazard` says why."""
     cause: str = ""
-    """Why it is written, if that is neither an edit nor drift."""
+    """Why it is written, if that is neither an edit nor drift. If blind, where it may exist."""
 
 
 class Replace(Value):

@@ -54,6 +54,8 @@ class Unknown(Value):
     """It looks gone, without proof. It is Held, and `approve` lets it count as absent."""
     degraded: bool = False
     """The backend itself says that the object is broken or cut off. Its health is Degraded."""
+    memo: Mapping[str, str] | None = None
+    """As `Present.memo`, for what the backend will not say again."""
 
 
 Observation: TypeAlias = Present[Live] | Absent | Unknown

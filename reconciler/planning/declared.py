@@ -125,6 +125,8 @@ class _ResourcePlanner:
             contents=(),
             awaited=False,
         )
+        if row and unknown.memo:
+            row = replace(row, memo={**row.memo, **unknown.memo})
         # What is only watched is never created, but another place can be accepted for it.
         asks = self.resource.lifecycle.mode != "observe" or unknown.reason == Reason.BACKEND_CHANGED
         if unknown.seems_absent and key is not None and asks:
@@ -217,10 +219,12 @@ class _ResourcePlanner:
                 row or self._row(None, entry.key or "", adopted=False),
                 quote(entry.address),
             )
-            message = (
-                f"backend {backend} had objects that this database may have lost, so "
+            doubt = assessment.cause or (
                 "this one may exist too, and nothing can find it; if it does, run: "
-                f"reconciler import -f MANIFESTS {address} ID; "
+                f"reconciler import -f MANIFESTS {address} ID"
+            )
+            message = (
+                f"backend {backend} had objects that this database may have lost, so {doubt}; "
                 f"if not, run: reconciler approve {address}"
             )
             held = Decision(self.observed, row, replace(entry, token=absence(row)))

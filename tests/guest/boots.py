@@ -195,3 +195,11 @@ def test_an_approved_power_cycle_brings_new_hardware_and_network_settings(site):
     assert site.shell("nproc") == "2"
     assert int(site.shell("awk '/MemTotal/ {print $2}' /proc/meminfo")) > 600 * 1024
     assert int(site.shell("df --block-size=1 --output=size / | tail -1")) > 5 * GIB
+
+
+def test_approved_user_data_runs_in_a_guest_that_has_been_set_up(site):
+    with (site.workspace.manifests / "user-data.txt").open("a") as file:
+        file.write("  - echo again >> /srv/www/data\n")
+    site.approve_power_cycle()
+    patiently(lambda: site.page("data").text == "unflushed\nagain\n", "the new command to run")
+    site.serving()

@@ -13,6 +13,7 @@ from reconciler.providers import (
     Present,
     Probe,
     Put,
+    Unknown,
 )
 from reconciler.providers.vm.size import format_size
 
@@ -66,6 +67,9 @@ class Hypervisor(Protocol):
 
     async def reread(self, key: Key) -> Observation:
         """One VM that was just seen or made. The answer is no proof of absence."""
+
+    async def traces(self, key: Key, probe: Probe) -> Unknown | None:
+        """For a VM that was here and is not, return what says that it was not simply deleted."""
 
     def begin_batch(self) -> None:
         """Forget what was looked up by name."""

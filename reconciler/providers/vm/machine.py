@@ -1,7 +1,7 @@
 """A live VM in terms that every hypervisor shares, and how it differs from a spec."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from ipaddress import ip_address
@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from reconciler.model.secrets import MASK
 from reconciler.model.value import Value
 from reconciler.providers import Difference, Key, Mark, Present
-from reconciler.providers.vm.cloudinit import BLANK
+from reconciler.providers.vm.cloudinit import BLANK, fingerprints
 from reconciler.providers.vm.size import MIB, format_size
 from reconciler.providers.vm.spec import Nic, VirtualMachine
 
@@ -40,6 +40,8 @@ class Machine(ABC):
     power: Power
     disks: tuple[int | None, ...] = ()
     """None where the size cannot be read."""
+    fixed_disks: tuple[int, ...] = ()
+    """The positions of the disks that can grow only while the VM runs."""
     links: tuple[Link, ...] = ()
     ip: str | None = None
     template: str | None = None
@@ -48,8 +50,10 @@ class Machine(ABC):
     """The `fingerprint` of what the guest is given."""
     renews_network: bool = False
     """Its cloud-init was told to apply the network settings at every boot."""
-    edits: tuple[str, ...] = ()
-    """Which of `cloudInit` and `mac` changed too late for cloud-init's first run."""
+    instance: str = ""
+    """cloud-init's `instance-id`, once that is no longer the VM's id."""
+    given: tuple[str, ...] = ()
+    """The `fingerprints` of the `cloudInit` that we last wrote, if they were noted."""
     serial: str = ""
     """It survives a migration, but a VM that is made again has another."""
     topology: str = ""
@@ -75,21 +79,34 @@ class Machine(ABC):
         """The plain fields of a spec that a power cycle may be for, by attribute name."""
         return {"cpus": self.cpus, "memory": self.memory}
 
-    def remarks(self, spec: Any) -> tuple[str, ...]:
-        """What the provider itself has to add to `remarks_on`."""
-        return ()
+    def is_behind(self, spec: VirtualMachine) -> bool:
+        """Whether cloud-init has to read the spec's data, which it does only when it boots."""
+        if not spec.cloud_init:
+            return False
+        if self.cloud_init in ("", BLANK) and not self.given:
+            return True
+        return self._loses_its_mac(spec) or not self._was_given(spec)
 
-    def edits_after(self, spec: VirtualMachine, changes: Sequence[Difference]) -> tuple[str, ...]:
-        """What `edits` is once these changes are made."""
-        edits, paths = set(self.edits), [change.path for change in changes]
-        # The name is part of the data, but is not what a person edited there.
+    def runs_again(self, spec: VirtualMachine) -> bool:
+        """Whether that takes a second "first boot" of a guest that has been set up."""
+        if not (spec.cloud_init and self.is_behind(spec)):
+            return False
+        if not self.given:
+            return self.cloud_init not in ("", BLANK)
+        user_data, _ = fingerprints(self.id, spec.cloud_init)
+        return not self.renews_network or self.given[0] != user_data
+
+    def _was_given(self, spec: VirtualMachine) -> bool:
+        if self.given and spec.cloud_init:
+            return self.given == fingerprints(self.id, spec.cloud_init)
+        # The name is part of the data, but the guest takes a new one without running again.
         unrenamed = spec.model_copy(update={"name": self.name})
-        given = self.cloud_init not in ("", BLANK)
-        if "cloudInit" in paths and given and self.cloud_init != self.fingerprint_of(unrenamed):
-            edits.add("cloudInit")
-        if self.cloud_init and not self.renews_network and any(p.endswith("/mac") for p in paths):
-            edits.add("mac")
-        return tuple(sorted(edits))
+        return self.cloud_init in (self.fingerprint_of(spec), self.fingerprint_of(unrenamed))
+
+    def _loses_its_mac(self, spec: VirtualMachine) -> bool:
+        """cloud-init ties the network settings to the MACs of the boot that wrote them."""
+        cards = zip(self.links, spec.networks or (), strict=False)
+        return not self.renews_network and any(nic.mac not in (None, at.mac) for at, nic in cards)
 
     def repairs(self) -> tuple[Difference, ...]:
         """What is wrong with it whatever the spec says."""
@@ -110,7 +127,9 @@ class Machine(ABC):
         if spec.networks is not None:
             for index, (link, nic) in enumerate(zip_longest(self.links, spec.networks)):
                 yield from _link_differences(f"networks/{index}", link, nic)
-        if spec.cloud_init and self.cloud_init != self.fingerprint_of(spec):
+        if spec.cloud_init and (
+            self.cloud_init != self.fingerprint_of(spec) or self.is_behind(spec)
+        ):
             yield Difference("cloudInit", None if self.cloud_init in ("", BLANK) else MASK, MASK)
         yield from differing("power", self.power, spec.power)
 
@@ -120,8 +139,11 @@ class Machine(ABC):
             path, wanted = f"disks/{index}/size", format_size(disk.size)
             if index >= len(self.disks):
                 yield Difference(path, None, wanted)
-            elif size := self.disks[index]:
-                yield from differing(path, format_size(size), wanted)
+            elif index in self.fixed_disks and spec.power == "running":
+                continue  # It is compared once the VM has been started.
+            else:
+                size = self.disks[index]
+                yield from differing(path, format_size(size) if size else "unknown", wanted)
 
     def present(
         self, mark: Mark | None, handle: str, memo: Mapping[str, str], manager: str = ""

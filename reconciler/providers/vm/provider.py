@@ -29,6 +29,7 @@ from reconciler.providers import (
     Put,
     Replace,
     Target,
+    Unknown,
     Update,
 )
 from reconciler.providers.contract.kinds import kinds_of
@@ -39,11 +40,12 @@ from reconciler.providers.vm.hypervisor import Hypervisor, Rejected
 from reconciler.providers.vm.machine import ONCE_NAMED, Machine
 from reconciler.providers.vm.migration import Search
 from reconciler.providers.vm.pacing import Pace
-from reconciler.providers.vm.remarks import remarks_on
 from reconciler.providers.vm.size import MIB, format_size
 from reconciler.providers.vm.spec import KIND, HypervisorConfig, VirtualMachine
 from reconciler.providers.vm.work import check_possible, work_for
 from reconciler.providers.vm.writer import Writer
+
+_RUNS_AGAIN = "cloud-init will run all of userData again, and make new SSH host keys"
 
 
 class VmProvider(Provider[VirtualMachine, Machine]):
@@ -100,27 +102,44 @@ class VmProvider(Provider[VirtualMachine, Machine]):
         self, scope: str, probes: Mapping[Key, Probe[VirtualMachine]], *, whole: bool
     ) -> Mapping[Key, Observation[Machine]]:
         seen = dict(await self._hypervisor.observe(probes, whole=whole))
-        peers = self.context.peers().items()
-        search = Search({n: peer._hypervisor for n, peer in peers if isinstance(peer, VmProvider)})
+        search = self._search()
         for key in probes.keys() & seen.keys():
             seen[key] = await self._weigh(key, probes[key], seen[key], search)
         return seen
+
+    def _search(self) -> Search:
+        peers = self.context.peers().items()
+        return Search({n: peer._hypervisor for n, peer in peers if isinstance(peer, VmProvider)})
 
     async def _weigh(
         self, key: Key, probe: Probe[VirtualMachine], seen: Observation[Machine], search: Search
     ) -> Observation[Machine]:
         """What the hypervisor's answer means, given the VM's past and the other Backends."""
-        if isinstance(seen, Absent) and probe.target and probe.ids:
-            if self._writer.has_deleted(probe.ids):
-                return seen
-            self._pace.vanished(key)
-            return await search.vanished(key, probe)
+        if isinstance(seen, Absent) and probe.ids and not self._writer.has_deleted(probe.ids):
+            return await self._vanished(key, probe, search)
         if not isinstance(seen, Present):
             return seen
         self._pace.present(key)
         if seen.body.power == "stopped":
             return await search.stopped(key, seen, probe)
         return fallback.remember(seen, probe)
+
+    async def _vanished(
+        self, key: Key, probe: Probe[VirtualMachine], search: Search
+    ) -> Absent | Unknown:
+        if probe.target:
+            self._pace.vanished(key)
+            if isinstance(elsewhere := await search.vanished(key, probe), Unknown):
+                return elsewhere
+        if probe.handle:  # It is being made again.
+            return Absent()
+        try:
+            traces = await self._hypervisor.traces(key, probe)
+        except BackendError as error:
+            return as_unknown(error)
+        if traces and not probe.target and await search.finds(key, probe):
+            return Absent()  # Its manifest has followed it, and it may still use those files.
+        return traces or Absent()
 
     async def inventory(
         self, scope: str, like: Sequence[Target[VirtualMachine]] = ()
@@ -132,35 +151,40 @@ class VmProvider(Provider[VirtualMachine, Machine]):
     ) -> Sequence[Assessment]:
         self._hypervisor.begin_batch()
         assessments: list[Assessment] = []
+        search = self._search()
         for put in puts:
             try:
-                assessments.append(await self._assess(put, thorough))
+                assessments.append(await self._assess(put, thorough, search))
             except Rejected as rejection:
                 assessments.append(Invalid(rejection.reason, str(rejection)))
             except BackendError as error:
                 assessments.append(as_unknown(error))
         return assessments
 
-    async def _assess(self, put: Put[VirtualMachine, Machine], thorough: bool) -> Assessment:
+    async def _assess(
+        self, put: Put[VirtualMachine, Machine], thorough: bool, search: Search
+    ) -> Assessment:
         if put.live is None:
             if thorough:
                 await self._hypervisor.check_create(put)
-            return Update()
+            doubt = await search.marked(put.mark)
+            return Update(blind=bool(doubt), cause=doubt)
         spec, vm = put.target.body, put.live.body
         work = work_for(spec, vm, put.ignore)
-        notes = remarks_on(vm, spec, work.changes)
         if not work.diff:
-            return Equal(notes)
+            return Equal()
         if work.touches("template"):
             await self._hypervisor.check_create(put)
             return Replace(work.diff, "its template changed")
         check_possible(work, spec, vm, put.ignore)
         await self._hypervisor.check_update(spec, vm, work.changes)
+        disruptions = []
         if work.cold and spec.power == "running":
             fallback.check_not_refused(put)
-            disruption = f"needs a power cycle to change {', '.join(work.cold)}"
-            return Update(work.diff, disruption, notes=notes)
-        return Update(work.diff, notes=notes)
+            disruptions.append(f"needs a power cycle to change {', '.join(work.cold)}")
+        if work.touches("cloudInit") and vm.runs_again(spec):
+            disruptions.append(_RUNS_AGAIN)
+        return Update(work.diff, "; ".join(disruptions))
 
     async def losses(self, scope: str, key: Key, live: Present[Machine]) -> Sequence[Loss]:
         disks = await self._hypervisor.own_disks(live)

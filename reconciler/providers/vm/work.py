@@ -34,12 +34,22 @@ def check_possible(work: Work, spec: VirtualMachine, vm: Machine, ignore: Sequen
     for index, disk in enumerate(spec.disks):
         if work.touches(f"disks/{index}/size"):
             check_growth(vm.disks, index, disk.size)
+            _check_resizable(vm, index)
     if work.cold and is_ignored("power", ignore):
         raise Rejected(
             "NeedsStop",
             f"{', '.join(work.cold)} can only change while the VM is off, and lifecycle.ignore "
             "leaves its power to you; shut it down",
         )
+
+
+def _check_resizable(vm: Machine, index: int) -> None:
+    if index < len(vm.disks) and not vm.disks[index]:
+        message = f"the size of disks/{index} cannot be read; its storage may be cut off"
+        raise Rejected("DiskUnreadable", message)
+    if index in vm.fixed_disks:
+        message = f"disks/{index} is in no storage pool, so it can grow only while the VM runs"
+        raise Rejected("PoolNotFound", message)
 
 
 def is_ignored(path: str, ignore: Sequence[str]) -> bool:

@@ -102,7 +102,8 @@ class Writer:
         else:
             may_cycle = False
             outcome = await self._hypervisor.create(put)
-            put = replace(put, ignore=())
+            # A guest that is back on its disks has the data it had. An edit is a write of its own.
+            put = replace(put, ignore=("/cloudInit",))
         return await self._go_on(put, may_cycle) if isinstance(outcome, Done) else outcome
 
     async def _go_on(self, put: Put, may_cycle: bool) -> Outcome:

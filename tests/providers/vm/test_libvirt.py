@@ -73,7 +73,7 @@ def test_a_guest_boots_from_its_template_and_is_forced_off_only_after_the_timeou
     eventually(lambda: domain(host).blockStats("vda")[3], "the guest's write", timeout=90)
     assert base.read_bytes()[512:1024] == bytes(512)
 
-    assert not host.change(web, disks=[{"size": "8Mi"}], cloudInit={"userData": "new"}).disruption
+    assert not host.change(web, disks=[{"size": "8Mi"}]).disruption
     run = domain(host).ID()
     host.settle(web)
     assert (domain(host).ID(), domain(host).blockInfo("vda")[0]) == (run, 8 * MIB)
@@ -260,6 +260,49 @@ def test_a_domain_does_not_come_back_on_the_base_of_its_external_snapshot(host, 
     outcome = host.write(web.put())
     assert (outcome.reason, host.harness.domains("web")) == ("VolumeInUse", [])
     assert "-0.s is an overlay" in outcome.message
+
+
+def test_the_overlay_of_an_external_snapshot_grows_and_goes_with_its_vm(host, libvirtd):
+    web = host.make(disks=[{"size": "1Mi"}], memory="32Mi")
+    domain(host).snapshotCreateXML("<domainsnapshot><name>s</name></domainsnapshot>", 16 | 4)
+    assert host.change(web, disks=[{"size": "2Mi"}]).diff
+    host.settle(web)
+    assert domain(host).blockInfo("vda")[0] == 2 * MIB
+    web.memo.clear()
+    deletion = host.deletion(web)
+    assert [loss.id for loss in deletion.losses[1:]] == list(map(str, own_volumes(libvirtd)))
+    assert len(deletion.losses) == 3
+    host.must_write(deletion)
+    assert libvirtd.volumes() == []
+
+
+def test_a_disk_in_no_pool_is_compared_and_grows_once_the_vm_runs(host, libvirtd):
+    disk = libvirtd.own(libvirtd.directory / "no-pool") / "data.img"
+    disk.write_bytes(bytes(MIB))
+    disk.chmod(0o666)
+    web = host.make(**OFF)
+    attach(domain(host), disk)
+    assert host.change(web, disks=[{"size": "1Mi"}]) == Equal()
+    assert host.change(web, disks=[{"size": "2Mi"}]).reason == "PoolNotFound"
+    away = disk.rename(disk.with_suffix(".away"))
+    assert host.verdict(web).reason == "DiskUnreadable"
+    away.rename(disk)
+    host.change(web, power="running")
+    host.settle(web)
+    assert disk.stat().st_size == 2 * MIB
+    host.must_write(host.deletion(web))
+    assert disk.exists()
+
+
+def test_the_volumes_of_a_domain_undefined_by_hand_are_not_forgotten(host, libvirtd):
+    web = host.make(disks=[{"size": "1Mi"}], **OFF)
+    (disk,) = own_volumes(libvirtd)
+    domain(host).undefine()
+    seen = host.observe(web, declared=False)
+    assert (seen.reason, seen.seems_absent) == ("VolumesLeft", True) and str(disk) in seen.message
+    assert host.observe(web) == Absent()
+    disk.unlink()
+    assert host.observe(web, declared=False) == Absent()
 
 
 def test_the_checkpoint_of_a_backup_does_not_stop_a_delete_half_way(host, libvirtd):

@@ -17,6 +17,8 @@ from testbed.waiting import eventually
 OFF = {"memory": "32Mi", "power": "stopped"}
 HELLO = {"userData": "#cloud-config\nhostname: hello"}
 CHANNEL = "devices/channel/target[@name='org.qemu.guest_agent.0']"
+# A boot sector that does what Linux does in a panic: dx = 0x505, al = 1, out, hlt for ever.
+PANICS = bytes.fromhex("ba0505 b001 ee f4 ebfd").ljust(510) + b"\x55\xaa"
 
 
 def seed(host):
@@ -105,30 +107,50 @@ def test_a_guest_that_never_had_a_seed_does_not_come_back_with_one(host, libvirt
     assert ".iso" not in host.harness.domain().XMLDesc()
 
 
-def test_a_guest_is_told_to_renew_its_network_settings_and_edits_say_when_they_apply(host):
-    web = host.make(cloudInit=HELLO, disks=[{"size": "1Mi"}], networks=["bridge:br0"], **OFF)
-    host.harness.delete("web")
-    host.settle(web)
-    card = {"name": "bridge:br0", "mac": "52:54:00:00:00:01"}
-    host.change(web, cloudInit={**HELLO, "networkConfig": "version: 2"}, networks=[card])
+def test_new_network_settings_take_a_boot_and_new_user_data_a_new_instance(host):
+    web = host.make(cloudInit=HELLO, disks=[{"size": "1Mi"}], networks=[], memory="32Mi")
+    edited = {**HELLO, "networkConfig": "version: 2"}
+    assert (
+        host.change(web, cloudInit=edited).disruption == "needs a power cycle to change cloudInit"
+    )
     host.settle(web)
     files = seed(host)
     assert "boot" in yaml.safe_load(files["vendor-data"])["updates"]["network"]["when"]
     assert (instance(files), files["network-config"]) == (web.key, "version: 2")
-    (note,) = host.verdict(web).notes
-    assert "networkConfig applies at each start" in note
 
-
-def test_a_guest_that_was_not_told_so_is_said_to_miss_such_edits(host):
-    web = host.make(cloudInit=HELLO, networks=["bridge:br0"], **OFF)
-    host.harness.redefine(lambda xml: xml.find("metadata")[0].attrib.pop("renewsNetwork"))
-    card = {"name": "bridge:br0", "mac": "52:54:00:00:00:01"}
-    planned = host.change(web, cloudInit={**HELLO, "networkConfig": "version: 2"}, networks=[card])
+    # An edit is not slipped in with a repair, even one that has no memo to go by.
+    host.harness.delete("web")
+    web.memo.clear()
+    host.change(web, cloudInit={**edited, "userData": "#cloud-config"}, power="stopped")
+    host.must_write(web.put())
+    assert seed(host) == files
+    assert "userData again" in host.verdict(web).disruption
     host.settle(web)
-    data, mac = planned.notes
-    assert "networkConfig and most of userData only at its first boot" in data and "MAC" in mac
-    assert host.verdict(web) == Equal(planned.notes)
-    assert "vendor-data" not in seed(host)
+    again = instance(seed(host))
+    assert (again != web.key, seed(host)["user-data"]) == (True, "#cloud-config")
+
+    host.harness.delete("web")
+    host.settle(web)
+    assert not host.change(web, name="www").disruption
+    host.settle(web)
+    host.harness.domain("www").rename("web")
+    assert instance(seed(host)) == again
+
+
+def test_a_guest_that_ties_its_settings_to_its_mac_is_set_up_again_for_a_new_one(host):
+    def as_first_released(xml):
+        for name in ("renewsNetwork", "given"):
+            del xml.find("metadata")[0].attrib[name]
+
+    web = host.make(cloudInit=HELLO, networks=["bridge:br0"], **OFF)
+    host.harness.redefine(as_first_released)
+    assert host.verdict(web) == Equal()
+    for mac, again in (("52:54:00:00:00:01", True), ("52:54:00:00:00:02", False)):
+        before = instance(seed(host))
+        planned = host.change(web, networks=[{"name": "bridge:br0", "mac": mac}])
+        host.settle(web)
+        assert (bool(planned.disruption), instance(seed(host)) != before) == (again, again)
+        assert (host.harness.macs(), "vendor-data" in seed(host)) == ([mac], True)
 
 
 @pytest.mark.parametrize("refused", [{"cpus": 1000}, {"networks": ["bridge:nowhere"]}])
@@ -167,6 +189,17 @@ def test_a_vm_whose_new_volume_cannot_be_made_runs_again_as_it_was(host, libvirt
     host.harness.domain().destroy()
     assert host.attempt_all(web) == Equal()
     assert len(libvirtd.volumes()) == 2
+
+
+def test_a_guest_whose_kernel_panics_is_degraded(host, libvirtd):
+    libvirtd.add_image("base.img", PANICS)
+    web = host.make(template="base.img", **OFF)
+    host.harness.redefine(lambda xml: xml.find("devices").remove(xml.find("devices/panic")))
+    assert host.verdict(web) == Update((Difference("panicDevice", False, True),))
+    host.change(web, power="running")
+    host.must_write(web.put(host.live(web)))
+    eventually(lambda: host.health(web).health == Health.DEGRADED, timeout=90)
+    assert "crashed" in host.health(web).message
 
 
 def test_a_domain_whose_emulator_died_is_degraded_until_it_runs_again(host, libvirtd):

@@ -282,6 +282,9 @@ def test_a_migrated_vm_is_not_made_again_and_its_manifest_can_follow_it(workspac
         vcsim.destroy(vcsim.vm("web"))
         entry = workspace.apply(expect=4)[WEB]
         assert (entry["reason"], "backend: west" in entry["message"]) == ("Migrated", True)
+        shutil.rmtree(workspace.directory / ".reconciler")
+        lost = workspace.apply(expect=1)[WEB]
+        assert (lost["reason"], "backend: west" in lost["message"]) == ("StateLost", True)
         write("west")
         assert workspace.apply("--yes", expect=0)[WEB]["id"] == entry["id"]
         assert (vcsim.vms("web"), other.vms("web")) == ([], [moved])

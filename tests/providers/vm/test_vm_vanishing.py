@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.providers import Absent, Done, InProgress, Outdated, Present
 from reconciler.providers.vm import pacing
+from testbed.command import document, eventually
 from testbed.libvirtd import Libvirtd
 from testbed.vcsim import Vcsim
 from tests.providers.vm.harnesses import LibvirtHarness, VsphereHarness
@@ -41,6 +42,24 @@ def test_a_domain_that_was_migrated_is_not_made_again(host, second):
 
     second.harness.domain().destroy()
     assert host.observe(web) == Absent()
+
+
+def test_a_migration_to_an_undeclared_host_is_held_also_after_a_restart(workspace, host, second):
+    address, uri = "VirtualMachine/web", host.harness.config["uri"]
+    backend = document("Backend", "kvm", {"provider": "libvirt", "uri": uri})
+    workspace.write(backend, document("VirtualMachine", "web", {"name": "web", "memory": "32Mi"}))
+    with workspace.daemon("--interval", "1h") as daemon:
+        daemon.wait_for("Synced")
+        host.harness.domain().suspend()  # Only the watch can tell the daemon of this.
+        eventually(lambda: host.harness.domain().state()[0] == 1, timeout=60)
+        daemon.wait_for("Synced")
+        migrate(host, second, LIVE | UNDEFINE_SOURCE)
+        eventually(lambda: daemon.report()[address]["reason"] == "MaybeMigrated", timeout=60)
+    assert workspace.apply("--yes", expect=1)[address]["status"] == "Held"
+    assert host.harness.domains("web") == []
+    workspace.run("approve", address, "--yes", expect=0)
+    workspace.apply("--yes", expect=0)
+    assert host.harness.domain().isActive()
 
 
 def test_the_definition_that_a_migration_leaves_is_neither_started_nor_deleted(host, second):

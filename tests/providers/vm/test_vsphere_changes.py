@@ -200,7 +200,7 @@ def test_cloud_init_travels_as_guestinfo_and_shows_in_no_diff(site, vcsim):
     settings = {each.key: each.value for each in vcsim.vm("web").config.extraConfig}
     assert b64decode(settings["guestinfo.userdata"]) == b"password: hunter2"
     metadata = json.loads(b64decode(settings["guestinfo.metadata"]))
-    assert (metadata["instance-id"], b64decode(metadata["network"])) == (web.key, b"v: 2")
+    assert (metadata["instance-id"][:36], b64decode(metadata["network"])) == (web.key, b"v: 2")
 
 
 def test_another_template_is_a_replace_but_only_if_it_exists(site, template):
@@ -232,11 +232,19 @@ def test_a_slow_clone_holds_up_no_other_write_and_a_retry_makes_no_second(
     assert (len(vcsim.vms("renamed")), vcsim.vms("web")) == (1, [])
 
 
-def test_a_vm_that_was_unregistered_comes_back_beside_its_old_files(site, vcsim):
+def test_a_vm_that_was_unregistered_is_made_again_only_with_approval(site, vcsim, fake):
     web = site.make(power="stopped", disks=[{"size": "1Gi"}])
     (old_disk,) = vcsim.directory.glob("*/web*/web.vmdk")
     vcsim.vm("web").UnregisterVM()
+    for declared in (True, False):
+        seen = site.observe(web, declared=declared)
+        assert (seen.reason, seen.seems_absent) == ("Unregistered", True)
+        assert f"{old_disk.parent.name}/web.vmx" in seen.message
+    old_disk.with_suffix(".vmx").unlink()
     assert site.observe(web) == Absent()
+    fake.failing["SearchDatastore_Task"] = "the datastore is not accessible"
+    assert site.observe(web).reason == "MaybeUnregistered"
+
     site.settle(web)
     assert old_disk.exists()
     assert len(list(vcsim.directory.glob("*/web*/web.vmdk"))) == 2

@@ -1,7 +1,8 @@
 """What it takes for a guest on vSphere to work: its data, its hardware, and a login."""
 
+import json
 import random
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 import pytest
 from pyVmomi import vim
@@ -45,10 +46,7 @@ def test_cloud_init_applies_in_a_clone_of_an_ova_and_other_clones_keep_their_vap
     assert site.verdict(web) == Equal()
 
     appliance = site.make("appliance", template="DC0_H0_VM0")
-    site.change(appliance, cloudInit=HELLO)
-    site.settle(appliance)
-    assert fake.user_data_in_guest(vcsim.vm("appliance")) is None
-    assert "vApp settings" in site.verdict(appliance).notes[0]
+    assert site.change(appliance, cloudInit=HELLO).reason == "HasVapp"
 
 
 def test_long_user_data_is_compressed_and_data_that_is_in_place_is_not_rewritten(site, vcsim, fake):
@@ -64,7 +62,8 @@ def test_long_user_data_is_compressed_and_data_that_is_in_place_is_not_rewritten
         return site.verdict(web)
 
     assert store(b64encode(text.encode()).decode(), "base64") == Equal()
-    assert [each.path for each in store("damaged", "gzip+base64").diff] == ["cloudInit"]
+    repair = store("damaged", "gzip+base64")
+    assert ([each.path for each in repair.diff], repair.disruption) == (["cloudInit"], "")
 
 
 def test_user_data_that_no_compression_makes_fit_is_warned_of(site):
@@ -73,18 +72,29 @@ def test_user_data_that_no_compression_makes_fit_is_warned_of(site):
     assert (warning.pointer, "64 KiB" in warning.message) == ("/cloudInit/userData", True)
 
 
-def test_an_edit_that_cloud_init_will_not_apply_is_named_before_and_after(site):
-    web = site.make(cloudInit=HELLO, networks=["VM Network"])
-    site.change(web, name="www")
-    site.settle(web)
-    assert site.verdict(web) == Equal()
+def test_an_edit_or_a_new_mac_has_cloud_init_run_again_and_a_rename_does_not(site, vcsim):
+    def boot():
+        site.settle(web)
+        settings = {each.key: each.value for each in vm.config.extraConfig}
+        instance = json.loads(b64decode(settings["guestinfo.metadata"]))["instance-id"]
+        return instance, vm.summary.runtime.bootTime
 
-    card = {"name": "VM Network", "mac": "00:50:56:00:00:01"}
-    planned = site.change(web, cloudInit={**HELLO, "networkConfig": "version: 2"}, networks=[card])
-    site.settle(web)
-    data, mac = planned.notes
-    assert "networkConfig and most of userData only at its first boot" in data and "MAC" in mac
-    assert site.verdict(web) == Equal(planned.notes)
+    web = site.make(cloudInit=HELLO, networks=["VM Network"])
+    vm = vcsim.vm("web")
+    boots = [boot()]
+    for edit in (
+        {"cloudInit": {"userData": "#cloud-config"}},
+        {"cloudInit": HELLO},
+        {"networks": [{"name": "VM Network", "mac": "00:50:56:00:00:01"}]},
+    ):
+        disruption = site.change(web, **edit).disruption
+        assert "power cycle" in disruption and "userData again" in disruption
+        boots.append(boot())
+    instances, times = zip(*boots, strict=True)
+    assert (instances[0], len(set(instances)), len(set(times))) == (web.key, 4, 4)
+
+    assert not site.change(web, name="www").disruption
+    assert boot() == boots[-1]
 
 
 @pytest.mark.parametrize(("memory", "hot"), [(3072, True), (4096, False), (2052, False)])

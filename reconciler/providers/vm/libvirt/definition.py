@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement
 from reconciler.providers import Key
 from reconciler.providers.vm.hypervisor import Rejected
 from reconciler.providers.vm.libvirt.addresses import AGENT
-from reconciler.providers.vm.libvirt.domain import BRIDGE
+from reconciler.providers.vm.libvirt.domain import BRIDGE, X86
 from reconciler.providers.vm.size import KIB
 from reconciler.providers.vm.spec import Nic
 
@@ -28,7 +28,8 @@ def skeleton(capabilities: Element, key: Key, name: str) -> Element:
     devices = SubElement(domain, "devices")
     SubElement(devices, "console", type="pty")
     add_channel(domain)
-    if arch in ("x86_64", "i686"):
+    if arch in X86:
+        add_panic_device(domain)
         features = SubElement(domain, "features")
         SubElement(features, "acpi")
         SubElement(features, "apic")
@@ -101,6 +102,11 @@ def add_channel(domain: Element) -> None:
     """For the guest agent, which alone knows the address where libvirt gives out no leases."""
     channel = SubElement(_child(domain, "devices"), "channel", type="unix")
     SubElement(channel, "target", type="virtio", name=AGENT)
+
+
+def add_panic_device(domain: Element) -> None:
+    """Through it a guest reports a kernel panic, which libvirt cannot otherwise see."""
+    SubElement(_child(domain, "devices"), "panic", model="isa")
 
 
 def derived_mac(key: Key, index: int) -> str:

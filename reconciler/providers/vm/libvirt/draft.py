@@ -25,6 +25,7 @@ from reconciler.providers.vm.libvirt.domain import (
 from reconciler.providers.vm.libvirt.fields import LibvirtVirtualMachine
 from reconciler.providers.vm.libvirt.notes import Notes, Volume, disk_name, is_own_volume, seed_name
 from reconciler.providers.vm.libvirt.operations import users_by_path
+from reconciler.providers.vm.libvirt.seed import noting_seed
 from reconciler.providers.vm.libvirt.storage import Storage
 from reconciler.providers.vm.machine import DEFAULT_CPUS, DEFAULT_MEMORY
 from reconciler.providers.vm.spec import Nic
@@ -76,7 +77,6 @@ class Draft:
         spec, before = self._spec, tostring(self._domain)
         saved, self._pool = vm.next_boot or vm, vm.pool
         notes = self._notes
-        self._notes = replace(notes, edits=vm.edits_after(spec, changes))
         cards: dict[int, Nic | None] = {}
         for change in changes:
             match change.path.split("/"):
@@ -86,6 +86,8 @@ class Draft:
                     self._replace_lost(vm)
                 case ["agentChannel"]:
                     definition.add_channel(self._domain)
+                case ["panicDevice"]:
+                    definition.add_panic_device(self._domain)
                 case ["pool"]:
                     message = f"its disks are in the pool {vm.pool!r}, and cannot be moved"
                     raise Rejected("Immutable", message)
@@ -153,7 +155,6 @@ class Draft:
         for path in vm.lost:
             if vm.template and path.endswith(disk_name(vm.id, 0)):
                 base = self._storage().template(vm.template)
-                self._notes = replace(self._notes, edits=())  # the guest starts afresh
                 self._expect(Volume(path, sizes.get(path, base.size), base.path, base.format))
             elif path in sizes or path == vm.seed:
                 self._expect(Volume(path, sizes.get(path, 0)))
@@ -166,10 +167,15 @@ class Draft:
         spec, boot_disk = self._spec, disk_name(self._key, 0)
         if (spec.template or spec.disks) and self._storage().survivor(boot_disk):
             self._notes = self._notes.recalling(memo)
-            if spec.cloud_init:
-                self._add_seed()
-            elif seed := self._storage().survivor(seed_name(self._key)):
+            seed = self._storage().survivor(seed_name(self._key))
+            noted = seed and noting_seed(
+                self._notes, self._key, self._storage().download(seed.path)
+            )
+            if seed and noted:
+                self._notes = noted
                 definition.add_seed(self._domain, seed.path)
+            elif spec.cloud_init:
+                self._add_seed()
         # libvirt's simulated host cannot take the upload.
         elif spec.cloud_init or (spec.template and self._connection.getType() != "TEST"):
             cloud_init = "" if spec.cloud_init else BLANK

@@ -27,12 +27,12 @@ from reconciler.providers import (
     Refused,
     Unknown,
 )
-from reconciler.providers.vm.cloudinit import BLANK
+from reconciler.providers.vm.cloudinit import BLANK, fingerprints, new_instance
 from reconciler.providers.vm.hypervisor import Rejected
 from reconciler.providers.vm.libvirt import operations
 from reconciler.providers.vm.libvirt.connection import Connection, Opened
 from reconciler.providers.vm.libvirt.definition import skeleton
-from reconciler.providers.vm.libvirt.domain import Domain, volume_at
+from reconciler.providers.vm.libvirt.domain import MIGRATED, Domain, volume_at
 from reconciler.providers.vm.libvirt.draft import Draft
 from reconciler.providers.vm.libvirt.fields import LibvirtConfig, LibvirtVirtualMachine
 from reconciler.providers.vm.libvirt.notes import NAMESPACE, PREFIX, Notes, Volume, is_own_volume
@@ -41,6 +41,14 @@ from reconciler.providers.vm.libvirt.storage import Storage
 from reconciler.providers.vm.libvirt.survey import Survey
 from reconciler.providers.vm.libvirt.watch import watch
 
+_MIGRATED = Unknown(
+    "MaybeMigrated",
+    "libvirt announced that it was migrated, and no other Backend has it; declare one for its "
+    "new host and name that in `backend`, or approve to have it count as deleted",
+    seems_absent=True,
+    memo={MIGRATED: "yes"},
+)
+
 
 class Host:
     def __init__(self, config: LibvirtConfig, context: Context) -> None:
@@ -48,6 +56,7 @@ class Host:
         self._survey = Survey(self._connection)
         self._warn = context.warn
         self._identified: Opened | None = None
+        self._migrated: set[Key] = set()
         self.begin_batch()
 
     def begin_batch(self) -> None:
@@ -88,8 +97,27 @@ class Host:
     async def reread(self, key: Key) -> Observation:
         return await self._survey.read_key(key)
 
+    async def traces(self, key: Key, probe: Probe) -> Unknown | None:
+        if key in self._migrated or probe.memo.get(MIGRATED):
+            return _MIGRATED
+        ours = {path for path in probe.memo.values() if is_own_volume(key, path)}
+        if probe.target or not ours:  # A domain that is made again gets its volumes back.
+            return None
+        try:
+            await self._connection.read(lambda c: Storage(c).check_reachable(ours))
+        except Rejected as rejection:
+            message = f"the domain is gone, but its volumes may be left: {rejection}"
+            return Unknown("VolumesLeft", message, seems_absent=True)
+        if not (left := await self._existing(ours - await self._shared(key, ours))):
+            return None
+        message = (
+            f"the domain is gone, but has left {', '.join(left)}; delete those with "
+            "`virsh vol-delete` if no host uses them, or approve to keep them"
+        )
+        return Unknown("VolumesLeft", message, seems_absent=True)
+
     async def watch(self, wake: Callable[[Collection[Key] | None], None]) -> None:
-        await watch(self._connection, wake)
+        await watch(self._connection, wake, self._migrated)
 
     async def follow(self, key: Key, handle: str) -> Outcome:
         return InDoubt("libvirt runs no tasks")
@@ -120,18 +148,19 @@ class Host:
         if not vm.persistent:
             return await self._define(vm.xml)
         if vm.notes.pending:
-            return await self._make_volumes(spec, vm)
+            return await self._make_volumes(spec, vm, changes)
+        paths = [change.path for change in changes]
+        # First, since a new name or MAC would hide what the guest has yet to be told.
+        if "cloudInit" in paths and (seed := (vm.next_boot or vm).seed) and not vm.lost:
+            return await self._note(vm, await self._upload_seed(spec, vm, seed, changes))
         if xml := await self._update(spec, vm, changes):
             await self._define(xml)
             return Done() if vm.repairs() else await self._make_or_take_back(spec, vm, xml)
-        paths = [change.path for change in changes]
         if "name" in paths:
             await self._act(vm, lambda domain: domain.rename(spec.name))
         for index, disk in enumerate(spec.disks):
             if f"disks/{index}/size" in paths:
                 await self._connection.change(partial(operations.grow, vm, index, disk.size))
-        if "cloudInit" in paths:
-            await self._note(vm, await self._upload_seed(spec, vm, (vm.next_boot or vm).seed))
         return Done()
 
     async def start(self, vm: Domain) -> Outcome:
@@ -149,8 +178,17 @@ class Host:
         return await self._act(vm, lambda domain: domain.destroy())
 
     async def own_disks(self, live: Present[Domain]) -> Collection[str]:
-        volumes = _volumes_of(live)
+        volumes = await self._volumes_of(live)
         return await self._disks_among(volumes - await self._shared(live.body.id, volumes))
+
+    async def _volumes_of(self, live: Present[Domain]) -> set[str]:
+        vm = live.body
+        known = (*live.memo.values(), *(volume.path for volume in vm.notes.pending))
+        volumes = {path for path in known if is_own_volume(vm.id, path)}
+        if not volumes.issuperset(vm.paths):
+            await self._connection.read(Storage)  # A pool lists a new overlay once it is refreshed.
+            volumes |= await self._connection.read(partial(operations.snapshot_chains, vm))
+        return volumes
 
     async def _shared(self, key: Key, paths: set[str]) -> set[str]:
         """Return those of the volumes that another domain uses."""
@@ -160,11 +198,13 @@ class Host:
         return {path for path in paths if users.get(path, set()) - {key}}
 
     async def _disks_among(self, paths: set[str]) -> list[str]:
-        disks = sorted(path for path in paths if not Volume(path).is_seed)
-        return await self._connection.read(lambda c: [path for path in disks if volume_at(c, path)])
+        return await self._existing({path for path in paths if not Volume(path).is_seed})
+
+    async def _existing(self, paths: set[str]) -> list[str]:
+        return await self._connection.read(lambda c: sorted(p for p in paths if volume_at(c, p)))
 
     async def delete(self, step: Delete[Domain]) -> Outcome:
-        vm, ours = step.live.body, _volumes_of(step.live)
+        vm, ours = step.live.body, await self._volumes_of(step.live)
         if ours:
             await self._connection.read(lambda c: self._storage(c).check_reachable(ours))
         self._users = None
@@ -175,7 +215,8 @@ class Host:
             return Outdated(f"it would also delete {unlisted[0]}")
         if vm.power != "stopped":
             await self.power_off(vm)
-        for path in sorted(ours):
+        # Ours first: an overlay that is left still names them, and so is found by the next try.
+        for path in sorted(ours, key=lambda path: (not is_own_volume(vm.id, path), path)):
             await self._connection.change(partial(operations.remove_volume, path))
         return await self._act(vm, operations.undefine)
 
@@ -194,11 +235,13 @@ class Host:
             lambda c: Draft(c, partial(self._storage, c), spec, domain).update(vm, changes)
         )
 
-    async def _make_volumes(self, spec: LibvirtVirtualMachine, vm: Domain) -> Outcome:
+    async def _make_volumes(
+        self, spec: LibvirtVirtualMachine, vm: Domain, changes: Sequence[Difference] = ()
+    ) -> Outcome:
         notes = vm.notes
         for volume in vm.notes.pending:
             if volume.is_seed:
-                notes = await self._upload_seed(spec, vm, volume.path)
+                notes = await self._upload_seed(spec, vm, volume.path, changes)
             else:
                 await self._make(volume)
         return await self._note(vm, replace(notes, pending=()))
@@ -225,10 +268,18 @@ class Host:
     async def _make(self, volume: Volume) -> None:
         await self._connection.change(lambda c: self._storage(c).make(volume))
 
-    async def _upload_seed(self, spec: LibvirtVirtualMachine, vm: Domain, path: str) -> Notes:
+    async def _upload_seed(
+        self, spec: LibvirtVirtualMachine, vm: Domain, path: str, changes: Sequence[Difference]
+    ) -> Notes:
         """Gives the notes that say so."""
         still_blank = not spec.cloud_init and vm.cloud_init == BLANK
-        notes = replace(vm.notes, cloud_init=BLANK if still_blank else vm.fingerprint_of(spec))
+        notes = replace(
+            vm.notes,
+            cloud_init=BLANK if still_blank else vm.fingerprint_of(spec),
+            given=fingerprints(vm.id, spec.cloud_init) if spec.cloud_init else (),
+        )
+        if vm.runs_again(spec) and any(change.path == "cloudInit" for change in changes):
+            notes = replace(notes, instance=new_instance(vm.id), renews_network=True)
         image = partial(seed_image, vm.id, spec.name, spec.cloud_init, notes)
         await self._connection.change(lambda c: self._storage(c).upload(path, image()))
         return notes
@@ -249,11 +300,6 @@ class Host:
     async def _act(self, vm: Domain, action: Callable[[Any], object]) -> Outcome:
         await self._connection.change(lambda c: action(c.lookupByUUIDString(vm.id)))
         return Done()
-
-
-def _volumes_of(live: Present[Domain]) -> set[str]:
-    known = (*live.memo.values(), *(volume.path for volume in live.body.notes.pending))
-    return {path for path in known if is_own_volume(live.body.id, path)}
 
 
 def _host_id(opened: Opened) -> str | None:

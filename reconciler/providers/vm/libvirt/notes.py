@@ -31,7 +31,8 @@ class Notes(Value):
     pending: tuple[Volume, ...] = ()
     """Noted before they are made, so that no volume ever exists unrecorded."""
     renews_network: bool = False
-    edits: tuple[str, ...] = ()
+    instance: str = ""
+    given: tuple[str, ...] = ()
 
     @staticmethod
     def of(domain: Element) -> "Notes":
@@ -54,7 +55,8 @@ class Notes(Value):
             cloud_init=element.get("cloudInit", ""),
             pending=pending,
             renews_network="renewsNetwork" in element.attrib,
-            edits=tuple(element.get("edits", "").split()),
+            instance=element.get("instance", ""),
+            given=tuple(element.get("given", "").split()),
         )
 
     def memo(self) -> dict[str, str]:
@@ -62,7 +64,7 @@ class Notes(Value):
         return {
             "blankSeed": "yes" if self.cloud_init == BLANK else "",
             "renewsNetwork": "yes" if self.renews_network else "",
-            "edits": " ".join(self.edits),
+            "instance": self.instance,
         }
 
     def recalling(self, memo: Mapping[str, str]) -> "Notes":
@@ -70,7 +72,7 @@ class Notes(Value):
             self,
             cloud_init=BLANK if memo.get("blankSeed") else "",
             renews_network=bool(memo.get("renewsNetwork")),
-            edits=tuple(memo.get("edits", "").split()),
+            instance=memo.get("instance", ""),
         )
 
     def element(self, key: Key, namespace: str = "") -> Element:
@@ -83,8 +85,10 @@ class Notes(Value):
             element.set("cloudInit", self.cloud_init)
         if self.renews_network:
             element.set("renewsNetwork", "yes")
-        if self.edits:
-            element.set("edits", " ".join(self.edits))
+        if self.instance:
+            element.set("instance", self.instance)
+        if self.given:
+            element.set("given", " ".join(self.given))
         for each in self.pending:
             how = {"size": str(each.size), "backing": each.backing, "format": each.backing_format}
             SubElement(element, f"{namespace}pending", how, path=each.path)

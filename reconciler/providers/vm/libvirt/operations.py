@@ -7,7 +7,8 @@ import libvirt
 
 from reconciler.providers import Key
 from reconciler.providers.vm.libvirt.connection import unless
-from reconciler.providers.vm.libvirt.domain import Domain, source_of, volume_at
+from reconciler.providers.vm.libvirt.domain import Domain, disks_in, source_of, target_of, volume_at
+from reconciler.providers.vm.libvirt.notes import is_own_volume
 
 
 def wake_up(domain: Any) -> None:
@@ -49,7 +50,8 @@ def grow(vm: Domain, index: int, size: int, connection: Any) -> None:
         volume_at(connection, path).resize(size)
     else:
         domain = connection.lookupByUUIDString(vm.id)
-        domain.blockResize(path, size, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
+        disk = target_of(disks_in(fromstring(domain.XMLDesc()))[index])
+        domain.blockResize(disk, size, libvirt.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
 
 
 def remove_volume(path: str, connection: Any) -> None:
@@ -70,6 +72,21 @@ def users_by_path(connection: Any) -> dict[str, set[Key]]:
                     users[path].add(key)
                     path = _backing_of(connection, path)
     return users
+
+
+def snapshot_chains(vm: Domain, connection: Any) -> set[str]:
+    """Return our volumes that the domain's disks are overlays on, with those overlays.
+
+    An external snapshot leaves such a chain, and no part of it is of use without our volume.
+    """
+    found: set[str] = set()
+    for path in vm.paths:
+        chain = [path]
+        while chain[-1] and not is_own_volume(vm.id, chain[-1]):
+            backing = _backing_of(connection, chain[-1])
+            chain.append("" if backing in chain else backing)
+        found.update(chain if chain[-1] else ())
+    return found
 
 
 def _backing_of(connection: Any, path: str) -> str:

@@ -94,6 +94,14 @@ class Storage:
             content = content[stream.send(content[:65536]) :]
         stream.finish()
 
+    def download(self, path: str) -> bytes:
+        pool, name = self._place(path)
+        stream = self._connection.newStream()
+        pool.storageVolLookupByName(name).download(stream, 0, 0)
+        content = b"".join(iter(lambda: stream.recv(65536), b""))
+        stream.finish()
+        return content
+
     def check_reachable(self, paths: Iterable[str]) -> None:
         for path in paths:
             self._place(path)

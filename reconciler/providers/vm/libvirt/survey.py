@@ -22,18 +22,20 @@ class Survey:
         def read(connection: Any) -> Observation:
             handle = connection.lookupByUUIDString(key)
             state, reason = handle.state()
-            return read_domain(connection, handle, (state, reason), self._addresses)
+            return read_domain(connection, handle, (state, reason), self._addresses, measure=True)
 
         return await self._guarded(read)
 
-    async def read_all(self) -> dict[Key, Observation]:
+    async def read_all(self, measured: Collection[Key] = ()) -> dict[Key, Observation]:
         """One request lists them with their state. libvirt has none for everyone's XML."""
         wanted = libvirt.VIR_DOMAIN_STATS_STATE
         seen: dict[Key, Observation] = {}
         for handle, stats in await self._connection.read(lambda c: c.getAllDomainStats(wanted)):
             state = (stats["state.state"], stats["state.reason"])
             read = partial(read_domain, handle=handle, state=state, addresses=self._addresses)
-            observation = await self._guarded(read)
+            observation = await self._guarded(
+                partial(read, measure=handle.UUIDString() in measured)
+            )
             if not isinstance(observation, Absent):
                 seen[handle.UUIDString()] = observation
         return seen
@@ -41,7 +43,7 @@ class Survey:
     async def observe(self, keys: Collection[Key], whole: bool) -> dict[Key, Observation]:
         seen = {
             key: each
-            for key, each in (await self.read_all() if whole else {}).items()
+            for key, each in (await self.read_all(keys) if whole else {}).items()
             if key in keys or (isinstance(each, Present) and each.mark)
         }
         for key in keys:

@@ -1,4 +1,4 @@
-"""libvirt's events, used only as a hint of where to look."""
+"""libvirt's events: a hint of where to look, and the only word that a domain was migrated."""
 
 import asyncio
 from collections.abc import Callable, Collection
@@ -17,19 +17,31 @@ _EVENTS = (
     libvirt.VIR_DOMAIN_EVENT_ID_METADATA_CHANGE,
     libvirt.VIR_DOMAIN_EVENT_ID_AGENT_LIFECYCLE,
 )
+_LEFT = (libvirt.VIR_DOMAIN_EVENT_STOPPED, libvirt.VIR_DOMAIN_EVENT_STOPPED_MIGRATED)
+_ARRIVED = (libvirt.VIR_DOMAIN_EVENT_DEFINED, libvirt.VIR_DOMAIN_EVENT_STARTED)
 
 
-async def watch(connection: Connection, wake: Callable[[Collection[Key] | None], None]) -> None:
+async def watch(
+    connection: Connection, wake: Callable[[Collection[Key] | None], None], migrated: set[Key]
+) -> None:
+    """Keep in `migrated` the domains that have left for another host, and not run here since."""
     loop = asyncio.get_running_loop()
     handle = (await connection.opened()).handle
     subscriptions: list[int] = []
 
-    def on_event(_connection: Any, domain: Any, *_details: object) -> None:
-        with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(wake, [domain.UUIDString()])
+    def heard(key: Key, kind: int, details: tuple[object, ...]) -> None:
+        if kind == libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE and details == _LEFT:
+            migrated.add(key)
+        elif kind == libvirt.VIR_DOMAIN_EVENT_ID_LIFECYCLE and details[0] in _ARRIVED:
+            migrated.discard(key)
+        wake([key])
 
-    def subscribe(event: int, _connection: Any) -> None:
-        subscriptions.append(handle.domainEventRegisterAny(None, event, on_event, None))
+    def on_event(_connection: Any, domain: Any, *details: Any) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(heard, domain.UUIDString(), details[-1], details[:-1])
+
+    def subscribe(kind: int, _connection: Any) -> None:
+        subscriptions.append(handle.domainEventRegisterAny(None, kind, on_event, kind))
 
     def unsubscribe() -> None:
         for subscription in subscriptions:

@@ -23,9 +23,11 @@ from reconciler.providers import (
     Probe,
     Put,
     Refused,
+    Unknown,
 )
 from reconciler.providers.vm.vsphere.collector import read_one
 from reconciler.providers.vm.vsphere.fields import VsphereConfig, VsphereVirtualMachine
+from reconciler.providers.vm.vsphere.files import left_behind
 from reconciler.providers.vm.vsphere.hardware import detach_foreign_disks, foreign_disks, options
 from reconciler.providers.vm.vsphere.lookup import Lookup
 from reconciler.providers.vm.vsphere.machine import MARK, VsphereMachine, disks_in, mark_text
@@ -67,6 +69,13 @@ class Datacenter:
 
     async def reread(self, key: Key) -> Observation:
         return await self._survey.reread(key)
+
+    async def traces(self, key: Key, probe: Probe) -> Unknown | None:
+        # The files of another vCenter's VM are not for this one to know.
+        if not probe.memo.get("vmx") or probe.memo["site"] != (await self._survey.site()).identity:
+            return None
+        layout = await self._survey.layout()
+        return await left_behind(self._session, layout, probe.memo["vmx"], self._timeout)
 
     async def watch(self, wake: Callable[[Collection[Key] | None], None]) -> None:
         await watch(self._session, self._survey, wake)

@@ -17,10 +17,10 @@ _LONGEST = 64 * KIB
 """The most of one value that reaches a guest."""
 
 
-def settings_for(key: Key, spec: VirtualMachine) -> dict[str, str]:
+def settings_for(instance: str, spec: VirtualMachine) -> dict[str, str]:
     if not spec.cloud_init:
         return {}
-    metadata = meta_data(key, spec.name)
+    metadata = meta_data(instance, spec.name)
     if network := spec.cloud_init.network_config:
         metadata |= {"network": _base64(network.encode()), "network.encoding": _PLAIN}
     settings = {}

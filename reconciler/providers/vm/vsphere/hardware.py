@@ -8,6 +8,7 @@ from typing import Any
 from pyVmomi import vim
 
 from reconciler.providers import Difference
+from reconciler.providers.vm.cloudinit import fingerprints, new_instance
 from reconciler.providers.vm.hypervisor import Rejected, check_growth
 from reconciler.providers.vm.size import KIB, MIB
 from reconciler.providers.vm.spec import Nic
@@ -15,7 +16,7 @@ from reconciler.providers.vm.vsphere import guestinfo
 from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
 from reconciler.providers.vm.vsphere.machine import (
     AUTOMATIC,
-    EDITS,
+    CLOUD_INIT,
     VsphereMachine,
     cards_in,
     disks_in,
@@ -56,8 +57,11 @@ def config_spec(
                 config.memoryMB = spec.memory // MIB
             case ["guestId"]:
                 config.guestId = spec.guest_id
-            case ["cloudInit"]:
-                config.extraConfig = options(guestinfo.settings_for(vm.id, spec))
+            case ["cloudInit"] if spec.cloud_init:
+                instance = new_instance(vm.id) if vm.runs_again(spec) else vm.instance or vm.id
+                noted = " ".join((instance, *fingerprints(vm.id, spec.cloud_init)))
+                settings = guestinfo.settings_for(instance, spec)
+                config.extraConfig = options({**settings, CLOUD_INIT: noted})
             case ["disks", index, _]:
                 devices.size_disk(int(index), spec.disks[int(index)].size)
             case ["networks", index, field]:
@@ -67,8 +71,6 @@ def config_spec(
             case ["networks", index] if spec.networks:
                 devices.add_card(spec.networks[int(index)])
     config.deviceChange = devices.specs
-    if (edits := vm.edits_after(spec, changes)) != vm.edits:
-        config.extraConfig = [*config.extraConfig, *options({EDITS: " ".join(edits)})]
     return config
 
 

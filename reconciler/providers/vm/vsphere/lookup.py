@@ -61,6 +61,12 @@ class Lookup:
         if vm.is_template:
             raise Rejected("IsTemplate", "it was turned into a template; convert it back to a VM")
         paths = {change.path for change in changes}
+        if vm.has_vapp and "cloudInit" in paths:
+            raise Rejected(
+                "HasVapp",
+                "it has vApp settings, as a VM from an OVA does, and cloud-init would use those "
+                "and not cloudInit; turn them off in vSphere, or remove cloudInit",
+            )
         requests = []
         if settings := [change for change in changes if change.path not in _PLACES]:
             config = await self._config(spec, vm, settings)
@@ -147,12 +153,11 @@ class Lookup:
     async def _first_config(
         self, put: Put, spec: VsphereVirtualMachine, source: VsphereMachine, template: str
     ) -> Any:
-        source = replace(source, id=put.key, cloud_init="", devices=without_macs(source.devices))
+        devices = without_macs(source.devices)
+        source = replace(source, id=put.key, cloud_init="", instance="", given=(), devices=devices)
         config = await self._config(spec, source, list(source.differences(spec)))
         config.instanceUuid = put.key
         ours = {machine.MARK: machine.mark_text(put.mark, put.key), machine.TEMPLATE: template}
-        if source.edits:  # they were the template's
-            ours[machine.EDITS] = ""
         # cloud-init prefers the OVF environment that vApp settings give a guest.
         if source.has_vapp and spec.cloud_init:
             config.vAppConfigRemoved = True

@@ -10,6 +10,7 @@ from pyVmomi import vim
 from reconciler.providers import Difference, Key, Mark, Present
 from reconciler.providers.vm.machine import Link, Machine, Power, differing, first_ipv4, fits
 from reconciler.providers.vm.size import KIB, MIB
+from reconciler.providers.vm.spec import VirtualMachine
 from reconciler.providers.vm.vsphere import guestinfo
 from reconciler.providers.vm.vsphere.collector import Record
 from reconciler.providers.vm.vsphere.fields import VsphereVirtualMachine
@@ -17,7 +18,8 @@ from reconciler.providers.vm.vsphere.layout import Layout, names_pool
 
 MARK = "reconciler.mark"
 TEMPLATE = "reconciler.template"
-EDITS = "reconciler.edits"
+CLOUD_INIT = "reconciler.cloudInit"
+"""Holds `Machine.instance` and `Machine.given`, between spaces."""
 NO_TEMPLATE = "/"  # vSphere drops a setting whose value is empty
 
 # Read in every pass. It changes without a new `config.changeVersion`, or tells that there is one.
@@ -57,10 +59,6 @@ CONFIG = [
 AUTOMATIC = "0"
 """The `topology` of a VM whose cores per socket vSphere chooses at each power-on."""
 
-_VAPP = (
-    "it has vApp settings, as a VM from an OVA does, and cloud-init prefers those to cloudInit; "
-    "turn them off in vSphere, and it runs as on a first boot"
-)
 _POWER: Mapping[str, Power] = {"poweredOn": "running", "poweredOff": "stopped"}
 
 
@@ -86,7 +84,11 @@ class VsphereMachine(Machine):
     devices: tuple[Any, ...] = field(default=(), repr=False)
 
     def fingerprint_of(self, spec: VsphereVirtualMachine) -> str:
-        return guestinfo.fingerprint_of(self.id, guestinfo.settings_for(self.id, spec))
+        settings = guestinfo.settings_for(self.instance or self.id, spec)
+        return guestinfo.fingerprint_of(self.id, settings)
+
+    def is_behind(self, spec: VirtualMachine) -> bool:
+        return bool(self.has_vapp and spec.cloud_init) or super().is_behind(spec)
 
     def differences(self, spec: VsphereVirtualMachine) -> Iterator[Difference]:
         yield from super().differences(spec)
@@ -103,6 +105,8 @@ class VsphereMachine(Machine):
             return not hot or spec.cpus % self.cores_per_socket != 0
         if difference.path == "memory" and spec.memory:
             return not self._can_hot_add(spec.memory)
+        if difference.path == "cloudInit":
+            return self.is_behind(spec)
         return difference.path == "guestId" or difference.path.endswith("/mac")
 
     def _can_hot_add(self, memory: int) -> bool:
@@ -115,9 +119,6 @@ class VsphereMachine(Machine):
 
     def boot_settings(self) -> Mapping[str, object]:
         return {**super().boot_settings(), "guest_id": self.guest_id}
-
-    def remarks(self, spec: VsphereVirtualMachine) -> tuple[str, ...]:
-        return (_VAPP,) if self.has_vapp and spec.cloud_init else ()
 
     def placement(self) -> Mapping[str, str]:
         fields = {
@@ -166,7 +167,7 @@ def observed(key: Key, record: Record, layout: Layout) -> Present[VsphereMachine
     return vm.present(
         mark=Mark.find(settings[MARK]) if ours else None,
         handle=record.id,
-        memo={"site": layout.identity, **refs},
+        memo={"site": layout.identity, "vmx": record["config.files.vmPathName"] or "", **refs},
         manager="vSphere, as a template"
         if vm.is_template
         else getattr(managed_by, "extensionKey", ""),
@@ -182,6 +183,9 @@ def _machine(
     power = _POWER.get(record["runtime.powerState"], "suspended")
     cores = hardware.numCoresPerSocket or 1
     vmx = record["config.files.vmPathName"] or ""
+    noted = settings.get(CLOUD_INIT, "")
+    # A clone inherits the setting.
+    instance, *given = noted.split() if noted.startswith(key) else [""]
     return VsphereMachine(
         id=key,
         name=unquote(record["name"]),
@@ -193,7 +197,8 @@ def _machine(
         ip=_address(record, links[0]) if links and power == "running" else None,
         template=template.removeprefix(NO_TEMPLATE) if template else None,
         cloud_init=guestinfo.fingerprint_of(key, settings),
-        edits=tuple(settings.get(EDITS, "").split()),
+        instance=instance,
+        given=tuple(given),
         serial=str(record["config.uuid"]),
         topology=AUTOMATIC if hardware.autoCoresPerSocket else str(cores),
         fault=_fault(record, links) if power == "running" else "",

@@ -102,6 +102,10 @@ class Survey:
             self._configs = {ref: each for ref, each in self._configs.items() if ref in listed}
         return Listing(self._layout, vms)
 
+    async def layout(self) -> Layout:
+        """Return the one that was last read."""
+        return self._layout or (await self.listing()).layout
+
     async def configured(self, vms: Iterable[Record]) -> list[Record]:
         """The records with their configuration, which is read only where it has changed."""
         vms = list(vms)
@@ -179,7 +183,7 @@ class Survey:
         if record is None or not _is(record, key):
             self.refs.pop(key, None)
             return Absent()
-        return _observation(key, record, self._layout or (await self.listing()).layout)
+        return _observation(key, record, await self.layout())
 
     async def find(self, key: Key) -> Any:
         index = (await self._session.content()).searchIndex
