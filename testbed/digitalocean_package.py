@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from octodns.provider.plan import Plan
 from octodns_digitalocean import DigitalOceanProvider
 from requests.adapters import HTTPAdapter
 
@@ -18,3 +19,11 @@ class OnLoopback(DigitalOceanProvider):
         session.trust_env = False
         session.adapters.clear()
         session.mount(f"{url}/", HTTPAdapter())
+
+
+class Publishing(OnLoopback):
+    """Ends each write with one more request, as OVH's package does to have its changes served."""
+
+    def _apply(self, plan: Plan) -> None:
+        super()._apply(plan)
+        self._client._request("GET", f"/domains/{plan.desired.name[:-1]}", params={"publish": 1})

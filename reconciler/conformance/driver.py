@@ -1,7 +1,8 @@
 """Calls a provider as the engine does, one step at a time and from plain test code."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
@@ -9,7 +10,7 @@ from secrets import token_hex
 from typing import Any, TypeVar
 
 import anyio
-from anyio.from_thread import BlockingPortal
+from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from reconciler.conformance.harness import Harness
 from reconciler.model.mark import tag_of
@@ -282,3 +283,10 @@ class Driver:
         known = self.harness.values
         assert all(value in known for value in found), f"{resource.name} holds {found}"
         return sorted(map(known.index, found))
+
+
+@contextmanager
+def driving(harness: Harness) -> Iterator[Driver]:
+    """Open the harness's provider on an event loop of its own."""
+    with start_blocking_portal() as portal, closing(Driver(harness, portal)) as driver:
+        yield driver

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import pytest
-from anyio.from_thread import start_blocking_portal
 
-from reconciler.conformance.driver import Driver, Row, eventually
+from reconciler.conformance.driver import Driver, Row, driving, eventually
 from reconciler.conformance.features import AtomicChanges, Discovery, GeneratedIds, Watching
 from reconciler.conformance.harness import Harness
 from reconciler.conformance.proxy import HttpProxy
@@ -30,10 +29,8 @@ class ProviderSuite:
 
     @pytest.fixture
     def driver(self, harness: Harness) -> Iterator[Driver]:
-        with start_blocking_portal() as portal:
-            driver = Driver(harness, portal)
+        with driving(harness) as driver:
             yield driver
-            driver.close()
 
     def test_all_that_the_provider_offers_is_under_test(self, driver: Driver) -> None:
         provider, proxy = driver.harness.provider, driver.harness.proxy

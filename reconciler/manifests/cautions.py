@@ -6,13 +6,16 @@ from collections.abc import Iterable, Iterator
 from reconciler.manifests.revision import Manifest, Revision
 from reconciler.model import pointer
 from reconciler.model.address import Address
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Problem, SpecError
 from reconciler.model.value import replace
 from reconciler.providers.contract.zones import ServesZones
 
 
-def with_cautions(manifests: Iterable[Manifest]) -> Iterable[Manifest]:
-    """Those manifests that `cautions` warns of, with the warnings in their targets."""
+def with_cautions(manifests: Iterable[Manifest], problems: list[Problem]) -> Iterable[Manifest]:
+    """Those manifests that `cautions` warns of, with the warnings in their targets.
+
+    What it finds to be an error is added to `problems`.
+    """
     scopes: dict[tuple[str, str], list[tuple[Manifest, int]]] = defaultdict(list)
     for manifest in manifests:
         for index, target in enumerate(manifest.targets):
@@ -24,6 +27,10 @@ def with_cautions(manifests: Iterable[Manifest]) -> Iterable[Manifest]:
             continue
         for at, warning in provider.cautions([each.targets[index] for each, index in found]):
             manifest, index = found[at]
+            if isinstance(warning, SpecError):
+                path = ("spec", *pointer.split(warning.pointer))
+                problems.append(manifest.document.problem(path, str(warning)))
+                continue
             targets = list(warned.get(manifest.address, manifest).targets)
             targets[index] = replace(targets[index], warnings=(*targets[index].warnings, warning))
             warned[manifest.address] = replace(manifest, targets=tuple(targets))

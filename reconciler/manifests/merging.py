@@ -86,7 +86,7 @@ def _merge(
             _once(sets.setdefault(each.address, each), each, problems)
     kinds = (kind for each in backends.values() for kind in kinds_of(each.provider).values())
     has_groups = any(kind.member_kind for kind in kinds)
-    resources |= {manifest.address: manifest for manifest in with_cautions(resources.values())}
+    resources |= {each.address: each for each in with_cautions(resources.values(), problems)}
     revision = Revision(
         backends=backends,
         resources=resources,

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from reconciler.documents import MAX_FILE_BYTES, Document
 from reconciler.model.address import Key
-from reconciler.model.errors import Problem
+from reconciler.model.errors import Problem, SpecError
 from reconciler.model.group import Exemptions
 from reconciler.model.observation import Present
 from reconciler.model.target import SpecWarning, Target
@@ -156,8 +156,10 @@ class ServesZones(ABC):
         """
 
     @classmethod
-    def cautions(cls, targets: Sequence[Target[Any]]) -> Iterable[tuple[int, SpecWarning]]:
-        """Warnings that take all of a scope's targets to tell, each with its target's index."""
+    def cautions(
+        cls, targets: Sequence[Target[Any]]
+    ) -> Iterable[tuple[int, SpecWarning | SpecError]]:
+        """What it takes all of a scope's targets to tell, each with its target's index."""
         return ()
 
     @classmethod

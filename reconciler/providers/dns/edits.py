@@ -7,8 +7,8 @@ from reconciler.providers import Change, Delete, Outdated, Present, Put, Refused
 from reconciler.providers.dns import txt
 from reconciler.providers.dns.comparison import ignored
 from reconciler.providers.dns.ownership import Viewpoint
-from reconciler.providers.dns.records import Claim, Entry, LiveSet, RecordSet
-from reconciler.providers.dns.settings import NO_SETTINGS
+from reconciler.providers.dns.records import Claim, Entry, LiveSet, RecordSet, attributes_key
+from reconciler.providers.dns.settings import NO_SETTINGS, Settings
 
 
 class Edit(Value):
@@ -169,7 +169,9 @@ class Draft:
 
 def _new_entry(record: RecordSet, value: str, ttl: int, claim: Claim, put: Put) -> Entry:
     settings = record.settings
-    if settings is not NO_SETTINGS:
+    if put.memo and (kept := put.memo.get(attributes_key(value))):
+        settings = settings.applied_to(Settings.restored(kept, record.proxied))
+    elif settings is not NO_SETTINGS:
         settings = settings.applied_to(NO_SETTINGS)
     declared = dict(record.strings).get(value) if record.strings else None
     strings = txt.unusual(declared) if declared else txt.remembered(put.memo, value)

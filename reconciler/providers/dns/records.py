@@ -119,6 +119,11 @@ def part_of(value: str) -> str:
     return sha256(value.encode()).hexdigest()[:12]
 
 
+def attributes_key(value: str) -> str:
+    """Return where a memo keeps the undeclared attributes of this value."""
+    return f"attributes:{part_of(value)}"
+
+
 def key_of(name: str, rtype: str, part: str = "") -> Key:
     return f"{name}/{rtype}/{part}" if part else f"{name}/{rtype}"
 

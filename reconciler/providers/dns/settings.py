@@ -1,5 +1,6 @@
 """What only some backends keep with a record: Cloudflare's attributes, and Route 53's alias."""
 
+import json
 from collections.abc import Iterator
 
 from reconciler.model.value import Value, replace
@@ -53,6 +54,20 @@ class Settings(Value):
         declared = {name: getattr(self, name) for name in ATTRIBUTES.values()}
         changes = {name: value or None for name, value in declared.items() if value is not None}
         return replace(live, alias=self.alias, **changes)
+
+    def undeclared_in(self, declared: "Settings") -> str:
+        """Return as text those attributes that the manifest could not bring back."""
+        names = (name for name in ATTRIBUTES.values() if getattr(declared, name) is None)
+        found = {name: value for name in names if (value := getattr(self, name))}
+        return json.dumps(found) if found else ""
+
+    @staticmethod
+    def restored(text: str, proxied: bool) -> "Settings":
+        """Return what `undeclared_in` gave, less the switches that the record cannot have now."""
+        found = json.loads(text)
+        for name in ("flatten",) if proxied else ("ipv4_only", "ipv6_only"):
+            found.pop(name, None)
+        return Settings(**found | {"tags": tuple(found.get("tags", ())) or None})
 
     def differences(self, live: "Settings") -> Iterator[tuple[str, object, object]]:
         """The name, live value and new value of each setting that writing these would change."""

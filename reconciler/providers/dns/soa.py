@@ -27,9 +27,6 @@ from reconciler.providers.dns.comparison import with_ignored
 from reconciler.providers.dns.records import Entry, LiveSet, RecordSet, key_of
 from reconciler.providers.dns.targets import target_of
 
-NOT_ALLOWED = "NotAllowed"
-"""The reason of a refusal that stands until somebody changes the backend's policy."""
-
 _FILES_NAMES = "names"
 # After all else, so that no other write of ours moves the serial meanwhile.
 _ORDER = 2
@@ -65,7 +62,6 @@ def soa_target(zone: str, soa: Soa) -> Target[RecordSet]:
 class SoaKeeper:
     def __init__(self, zone: str, owner: str, send: Callable[[Soa], Awaitable[Outcome]]) -> None:
         self._zone, self._mark, self._send = zone, Mark(owner, adopted=True), send
-        self._refused: dict[Soa, str] = {}
         self.kept = False
         """It has been declared, so a listing that lacks it would pass for drift."""
 
@@ -89,8 +85,6 @@ class SoaKeeper:
         live, wanted = self._live_and_wanted(put)
         if live == wanted:
             return Equal()
-        if cause := self._refused.get(wanted):
-            return Equal((f"the SOA stays {live.text}, with the TTL {live.ttl}: {cause}",))
         pairs = (("values", [live.text], [wanted.text]), ("ttl", live.ttl, wanted.ttl))
         return Update(tuple(Difference(*each) for each in pairs if each[1] != each[2]))
 
@@ -99,9 +93,10 @@ class SoaKeeper:
         if isinstance(now, Unknown) or live != replace(now, serial=0):
             return Outdated()
         outcome = await self._send(replace(wanted, serial=now.serial))
-        if isinstance(outcome, Refused) and outcome.reason == NOT_ALLOWED:
-            self._refused[wanted] = outcome.message
-            return replace(outcome, transient=True)
+        if isinstance(outcome, Refused) and not outcome.transient:
+            held = f"{now.ttl} SOA {now.text}"
+            advice = f"allow the change, or put what the server holds in the file: {held}"
+            return replace(outcome, message=f"{outcome.message}; {advice}")
         return outcome
 
     def _live_and_wanted(self, put: Put[RecordSet, LiveSet]) -> tuple[Soa, Soa]:

@@ -5,7 +5,9 @@ is half of what a small request costs. aiohttp is as quick as this, but slow to 
 """
 
 import asyncio
+import os
 import select
+import socket
 import ssl
 from collections.abc import AsyncIterator
 
@@ -69,8 +71,18 @@ class KeepAliveTransport(httpx.AsyncBaseTransport):
                 happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS,
             )
         except (OSError, OverflowError) as error:
-            raise httpx.ConnectError(str(error)) from None
+            raise httpx.ConnectError(_cause(error)) from None
         return link
+
+
+def _cause(error: Exception) -> str:
+    """Say in words why no connection was made. asyncio gives only a number and the address."""
+    if isinstance(error, socket.gaierror):
+        return f"its name cannot be resolved: {error.strerror}"
+    if isinstance(error, OSError) and error.errno and not isinstance(error, ssl.SSLError):
+        return os.strerror(error.errno).lower()
+    # With several addresses, it joins their texts in a plain OSError.
+    return "none of its addresses takes a connection" if type(error) is OSError else str(error)
 
 
 class _Link(asyncio.Protocol):

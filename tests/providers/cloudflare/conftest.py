@@ -1,7 +1,5 @@
 import pytest
-from anyio.from_thread import start_blocking_portal
 
-from reconciler.conformance.driver import Driver
 from testbed.cloudflare import CloudflareStandIn
 from testbed.cloudflare.harness import CloudflareHarness
 
@@ -18,11 +16,8 @@ def zone(cloudflare):
 
 
 @pytest.fixture
-def driver(cloudflare, zone):
-    with start_blocking_portal() as portal:
-        driver = Driver(CloudflareHarness(cloudflare, zone), portal)
-        yield driver
-        driver.close()
+def harness(cloudflare, zone):
+    return CloudflareHarness(cloudflare, zone)
 
 
 @pytest.fixture

@@ -47,6 +47,23 @@ def test_undeclared_settings_are_no_drift_and_outlive_other_changes(zone, driver
     assert attributes(zone) == [(f"door {MARK}", ["a:b"], switches)]
 
 
+def test_a_value_that_is_deleted_comes_back_with_its_undeclared_settings(zone, driver, declare):
+    web = declare("web", "A", "192.0.2.1", "192.0.2.2", proxied=True, tags=["declared"])
+    driver.converge(web)
+    first, second = (each["id"] for each in zone.records())
+    zone.patch(first, {"comment": f"door {MARK}", "settings": {"ipv4_only": True}})
+    for comment in (f"soon removed {MARK}", MARK):
+        zone.patch(second, {"comment": comment})
+        driver.converge(web)
+    before = sorted(attributes(zone), key=str)
+    for count in (1, 2):
+        for each in zone.records()[:count]:
+            zone.delete(each["id"])
+        driver.converge(web)
+        assert sorted(attributes(zone), key=str) == before
+    assert "door" in str(web.memo) and "declared" not in str(web.memo)
+
+
 def test_each_value_of_a_set_gets_the_comment(zone, driver, declare):
     web = declare("web", "A", "192.0.2.1", "192.0.2.2", comment="pool")
     driver.converge(web)

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from reconciler.providers import Equal, Refused, SpecError, Update
+from testbed.command import document
 from tests.providers.coredns.installation import ROOT, ZONE, put, record
 
 
@@ -102,6 +103,36 @@ def test_a_service_with_an_alias_below_it_keeps_its_own_answer(blue, coredns):
     assert answer(coredns, "svc", "SRV") == ["10 100 80 a.org."]
 
 
+@pytest.mark.parametrize("children", [1, 60])
+def test_the_addresses_of_an_inner_zone_that_is_removed_are_found(install, etcd, coredns, children):
+    old, new = (record("inner", "A", value) for value in ("10.0.0.1", "10.0.0.2"))
+    below = [record(f"host{n}.inner", "A", "10.0.0.3") for n in range(children)]
+    install(zones=[f"inner.{ZONE}", ZONE]).apply(old, *below)
+    outer = install()
+    for spec in (old, new):
+        outer.apply(spec, *below)
+        assert answer(coredns, "inner") == spec["values"]
+    outer.delete(new, *below)
+    assert etcd.items() == {}
+
+
+@pytest.mark.parametrize(
+    ("type", "value", "cause"), [("MX", "5 a.org", "adds a CNAME"), ("SRV", "0 1 2 a.org", "mixes")]
+)
+def test_a_record_that_would_spoil_the_addresses_of_its_name_is_an_error(
+    workspace, etcd, type, value, cause
+):
+    workspace.write(
+        document(
+            "Backend", "dns", {"provider": "coredns", "endpoints": [etcd.url], "zones": [ZONE]}
+        ),
+        document("DnsRecord", "web", record("web", "A", "10.0.0.1")),
+        document("DnsRecord", "other", record("web", type, value)),
+    )
+    result = workspace.run("validate", "-f", "manifests", expect=1)
+    assert "main.yaml:" in result.text and cause in result.text
+
+
 def test_deleting_a_name_spares_its_neighbours(blue, etcd, coredns):
     web = record("web", "A", "10.0.0.1")
     blue.apply(web, *(record(label, "A", "10.0.0.2") for label in ("web2", "web-2", "api.web")))
@@ -177,6 +208,7 @@ def test_foreign_keys_that_spoil_our_answer_are_named_and_left(blue, etcd):
         (record("web", "CNAME", "10.0.0.1"), "not at an address"),
         (record("web", "CNAME", f"api.web.{ZONE}"), "loop"),
         (record("web", "PTR", "a.org"), "in-addr.arpa"),
+        (record("web", "SRV", "1 10 80 a.org", "1 0 80 b.org"), "weight 0"),
         (record("web", "TXT", ""), "empty"),
         (record("web", "TXT", "x" * 254 + "\\y"), "backslash"),
     ],

@@ -157,12 +157,15 @@ def test_the_soas_timers_are_enforced_and_its_names_once_they_are_edited(workspa
         assert server.serial() == serial
 
 
-def test_an_soa_that_the_key_may_not_change_is_noted_and_fails_nothing(workspace):
+def test_an_soa_that_the_key_may_not_change_fails_alone_and_says_what_to_write(workspace):
     with Bind(options=f"update-policy {{ grant {KEY} zonesub A TXT; }};") as server:
         workspace.write(backend(server), zone("@ 300 SOA a b 1 2h 10m 1w 1m", WEB))
+        result = workspace.apply(expect=1)
+        assert [each for each, status in result.statuses.items() if status != "Synced"] == [SOA]
+        message = result[SOA]["message"]
+        assert (result[SOA]["status"], "REFUSED" in message) == ("Failed", True)
+        workspace.write(backend(server), zone(f"@ {message.rpartition(': ')[2]}", WEB))
         workspace.apply(expect=0)
-        (note,) = workspace.plan(expect=0)[SOA]["notes"]
-        assert "REFUSED" in note
         assert soa(server).endswith(" 3600 600 604800 60")
 
 

@@ -1,8 +1,6 @@
 import pytest
-from anyio.from_thread import start_blocking_portal
 
 from reconciler.conformance import HttpProxy
-from reconciler.conformance.driver import Driver
 from testbed.digitalocean import DigitalOcean
 from testbed.powerdns import PowerDns
 from tests.providers.octodns.harness import ZONE, DigitalOceanHarness, PowerDnsHarness
@@ -31,11 +29,3 @@ def on_powerdns(powerdns):
 def on_ocean(ocean):
     with HttpProxy(ocean.url) as proxy:
         yield DigitalOceanHarness(ocean, proxy)
-
-
-@pytest.fixture
-def driver(harness):
-    with start_blocking_portal() as portal:
-        driver = Driver(harness, portal)
-        yield driver
-        driver.close()

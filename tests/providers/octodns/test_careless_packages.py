@@ -5,6 +5,7 @@ from requests.exceptions import InvalidSchema
 
 from reconciler.conformance import Hang, Reply, Reset
 from reconciler.providers import Absent, BackendError, Done, InDoubt, Present, Refused, Unknown
+from reconciler.providers.dns.octodns import packages
 from reconciler.providers.dns.octodns.pace import Pace
 from testbed.digitalocean import LEAST_TTL, REFUSED_ADDRESS, TOKEN
 from testbed.digitalocean_package import OnLoopback
@@ -48,6 +49,38 @@ def test_a_missing_zone_is_unknown_and_never_created(driver, ocean):
         assert isinstance(driver.write(driver.declare("new").put()), Refused)
     assert {request.method for request in requests} == {"GET"}
     assert not ocean.zones
+
+
+def test_a_write_that_the_host_has_not_published_is_finished_after_a_restart(
+    driver, ocean, monkeypatch
+):
+    served, cut_short = [], []
+
+    def publish(request):
+        """Fails the first request that would have changed the answer."""
+        if "publish" not in request.path or served == (listed := driver.harness.read(web.name)):
+            return False
+        cut_short.append(listed)
+        if fails := len(cut_short) % 2:
+            return fails
+        served[:] = listed
+        return False
+
+    monkeypatch.setitem(packages._TRAITS, "testbed", packages.Traits(10**6, publishes=True))
+    driver.harness.config["class"] = "testbed.digitalocean_package.Publishing"
+    driver.restart()
+    web = driver.declare()
+    with driver.harness.proxy.inject(Reply(500, "{}"), when=publish):
+        assert isinstance(driver.write(web.put()), InDoubt)
+        driver.restart()
+        driver.converge(web)
+        assert served == ["192.0.2.1"]
+
+        for mark in marks(ocean):  # As a stranger's set in an exclusive zone.
+            ocean.delete(ZONE, mark["name"], "TXT")
+        assert isinstance(driver.write(web.delete(driver.live(web))), InDoubt)
+        driver.must_write(web.delete(driver.live(web, declared=False)))
+    assert (served, marks(ocean)) == ([], [])
 
 
 def test_a_listing_with_neither_name_servers_nor_marks_is_not_believed(driver, ocean):

@@ -1,10 +1,9 @@
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import pytest
-from anyio.from_thread import start_blocking_portal
 
 from reconciler.conformance import Proxy
-from reconciler.conformance.driver import Driver
+from reconciler.conformance.driver import driving
 from testbed.bind import Bind
 from testbed.knot import Knot
 from testbed.server import HOST
@@ -31,8 +30,7 @@ def connect():
         def connect(server, **config):
             harness = ZoneHarness(server, stack.enter_context(Proxy(HOST, server.port)))
             harness.config |= config
-            portal = stack.enter_context(start_blocking_portal())
-            driver = stack.enter_context(closing(Driver(harness, portal)))
+            driver = stack.enter_context(driving(harness))
             driver.scope = server.zones[0]
             return driver
 

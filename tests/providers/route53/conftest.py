@@ -1,10 +1,8 @@
 import os
 
 import pytest
-from anyio.from_thread import start_blocking_portal
 
 from reconciler.conformance import HttpProxy
-from reconciler.conformance.driver import Driver
 from testbed.route53 import Route53
 from tests.providers.route53.harness import HostedZoneHarness
 
@@ -51,14 +49,6 @@ def proxy(route53):
 @pytest.fixture
 def harness(zone, proxy):
     return HostedZoneHarness(zone, proxy)
-
-
-@pytest.fixture
-def driver(harness):
-    with start_blocking_portal() as portal:
-        driver = Driver(harness, portal)
-        yield driver
-        driver.close()
 
 
 @pytest.fixture

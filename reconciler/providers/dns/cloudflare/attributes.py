@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from reconciler.providers import Probe
 from reconciler.providers.dns.cloudflare.replies import Record
-from reconciler.providers.dns.records import Claim
+from reconciler.providers.dns.records import Claim, LiveSet, RecordSet, attributes_key
 from reconciler.providers.dns.settings import NO_SETTINGS, Settings
 
 
@@ -19,6 +20,18 @@ def read_settings(record: Record) -> Settings:
         ipv6_only=bool(switches.get("ipv6_only")) or None,
     )
     return NO_SETTINGS if settings == NO_SETTINGS else settings
+
+
+def attributes_memo(live: LiveSet, probe: Probe[RecordSet]) -> dict[str, str]:
+    """Return what to store, so that a value which is deleted by hand comes back as it was."""
+    memo = {}
+    for entry in live.entries:
+        if probe.target and (probe.memo or entry.settings is not NO_SETTINGS):
+            key = attributes_key(entry.value)
+            text = entry.settings.undeclared_in(probe.target.body.settings)
+            if text or key in probe.memo:
+                memo[key] = text
+    return memo
 
 
 def settings_fields(old: Settings, new: Settings) -> dict[str, Any]:

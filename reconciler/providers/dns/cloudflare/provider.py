@@ -3,10 +3,24 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from reconciler.model.value import replace
-from reconciler.providers import Change, Context, Key, Outcome, SpecWarning, Target
+from reconciler.providers import (
+    Change,
+    Context,
+    Key,
+    Observation,
+    Outcome,
+    Present,
+    Probe,
+    SpecWarning,
+    Target,
+)
 from reconciler.providers.dns.cloudflare import limits
 from reconciler.providers.dns.cloudflare.api import Api
-from reconciler.providers.dns.cloudflare.attributes import canonical_tags, read_settings
+from reconciler.providers.dns.cloudflare.attributes import (
+    attributes_memo,
+    canonical_tags,
+    read_settings,
+)
 from reconciler.providers.dns.cloudflare.comments import comment_limit, fits, has_room
 from reconciler.providers.dns.cloudflare.config import CloudflareConfig
 from reconciler.providers.dns.cloudflare.content import read_strings, read_value, usual_if_ours
@@ -66,7 +80,7 @@ class Cloudflare(DnsProvider):
 
     @classmethod
     def cautions(cls, targets: Sequence[Target[RecordSet]]) -> Iterable[tuple[int, SpecWarning]]:
-        return [*super().cautions(targets), *limits.cautions(targets)]
+        return limits.cautions(targets)
 
     @classmethod
     def needs(cls, record: RecordSet, zone: str) -> tuple[Key, ...]:
@@ -102,6 +116,16 @@ class Cloudflare(DnsProvider):
             name: (await self._list(zone, found, {"name.exact": name})).get(name, ())
             for name in names
         }
+
+    async def observe(
+        self, scope: str, probes: Mapping[Key, Probe[RecordSet]], *, whole: bool
+    ) -> Mapping[Key, Observation[LiveSet]]:
+        found = dict(await super().observe(scope, probes, whole=whole))
+        for key, probe in probes.items():
+            live = found[key]
+            if isinstance(live, Present) and (memo := attributes_memo(live.body, probe)):
+                found[key] = replace(live, memo={**live.memo, **memo})
+        return found
 
     async def write(
         self, scope: str, changes: Sequence[Change[RecordSet, LiveSet]]

@@ -1,13 +1,15 @@
 """Records that CoreDNS serves, but with effects that their author would not expect."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from reconciler.providers import SpecWarning, Target
+from reconciler.providers import SpecError, SpecWarning, Target
 from reconciler.providers.dns.coredns.entries import MIRRORED_TYPES, Keys, has_bare
 from reconciler.providers.dns.coredns.keys import Keyspace
 from reconciler.providers.dns.names import zone_of
 from reconciler.providers.dns.records import Entry, RecordSet
+
+_ADDRESSES = frozenset(("A", "AAAA"))
 
 
 def leaks(targets: Sequence[Target[RecordSet]]) -> Iterator[tuple[int, SpecWarning]]:
@@ -42,6 +44,31 @@ def leaks(targets: Sequence[Target[RecordSet]]) -> Iterator[tuple[int, SpecWarni
         yield at, SpecWarning("/name", f"{name}: {message}")
 
 
+def spoilt_addresses(targets: Sequence[Target[RecordSet]]) -> Iterator[tuple[int, SpecError]]:
+    """Each MX that would send the clients of its name to the mail host, and those addresses.
+
+    Both are named, so that one which a set has generated fails alone.
+    """
+    zone, records = targets[0].scope, [target.body for target in targets]
+    names = {r.name for r in records if r.type == "MX" and _leaves(r.name, r.values, zone)}
+    names &= {r.name for r in records if r.type in _ADDRESSES} if names else names
+    for at, record in enumerate(records) if names else ():
+        if record.name in names and record.type in ("MX", *_ADDRESSES):
+            yield at, SpecError("/values", _mail_in_addresses(record.name, zone))
+
+
+def _leaves(name: str, exchanges: Iterable[str], zone: str) -> bool:
+    """Whether an address query for the name would follow one of these MX values."""
+    return name != zone and not all(zone_of(mx.split()[-1][:-1], (zone,)) for mx in exchanges)
+
+
+def _mail_in_addresses(name: str, zone: str) -> str:
+    return (
+        f"CoreDNS adds a CNAME for each MX host outside {zone} to the addresses of "
+        f"{name}; keep such MX records at the apex or at a name without addresses"
+    )
+
+
 def notices(name: str, entries: Sequence[Entry[Keys]], keyspace: Keyspace) -> Iterator[str]:
     """About the entries of one name, some of which are ours."""
     types = [entry.type for entry in entries]
@@ -55,11 +82,6 @@ def notices(name: str, entries: Sequence[Entry[Keys]], keyspace: Keyspace) -> It
                     f"CoreDNS looks for a CNAME or TXT of {name} in {key}, "
                     "which holds something else; delete that key"
                 )
-    zone = keyspace.zone
-    hosts = [entry.value.split()[-1][:-1] for entry in entries if entry.type == "MX"]
-    outside = not all(zone_of(host, (zone,)) for host in hosts)
-    if outside and name != zone and {"A", "AAAA"}.intersection(types):
-        yield (
-            f"CoreDNS adds a CNAME for each MX host outside {zone} to the addresses of "
-            f"{name}; keep such MX records at the apex or at a name without addresses"
-        )
+    exchanges = (entry.value for entry in entries if entry.type == "MX")
+    if _ADDRESSES.intersection(types) and _leaves(name, exchanges, keyspace.zone):
+        yield _mail_in_addresses(name, keyspace.zone)

@@ -98,8 +98,8 @@ class Keyspace(Value):
     def own(self, name: str) -> list[Span]:
         """All keys of the name, except the leaves that other tools have named."""
         bare = self.bare(name)
-        spans = [Span(bare, bare + "\0"), Span(bare + "/%", bare + "/,")]
-        return [*spans, self.around(f"apex.dns.{name}")] if name == self.zone else spans
+        apex = self.around(f"apex.dns.{name}")
+        return [Span(bare, bare + "\0"), Span(bare + "/%", bare + "/,"), apex]
 
     def ancestors(self, name: str) -> list[str]:
         """Nearest first, up to the apex."""
@@ -116,6 +116,10 @@ class Keyspace(Value):
         name = ".".join(labels[stripped:])
         if role is not Role.FENCE and name == f"apex.dns.{self.zone}":
             name, role = self.zone, Role.LEAF
+        # As an inner zone leaves its addresses, once it is no zone. They have to be moved.
+        group = (service or {}).get("group", "")
+        misplaced = labels[0].startswith("+") and name == f"apex.dns.{group[:-1]}"
+        name = group[:-1] if misplaced else name
         revision, created = pair["mod_revision"], pair["create_revision"]
         place = key, name, role, raw, revision, revision if created == revision else created
         ours = _OUR_LEAF.fullmatch(labels[0])
@@ -127,7 +131,6 @@ class Keyspace(Value):
         rtype, value = record_in(service, reverse=reverse)
         if ours and ours[1] != rtype:
             rtype, value = ours[1], UNREADABLE
-        group = service.get("group", "")
         return Stored(
             *place,
             rtype,
@@ -136,7 +139,7 @@ class Keyspace(Value):
             Claim.find(service.get(MARK, "")),
             manager_of(service),
             service.get(LAYOUT, ""),
-            grouped=group.removesuffix(".") == name,
+            grouped=group.removesuffix(".") == name and not misplaced,
             leaks=not group and bool(service.get("host")),
         )
 

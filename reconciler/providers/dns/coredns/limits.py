@@ -15,9 +15,17 @@ def check(record: RecordSet, zone: str) -> None:
         raise SpecError("/ttl", "CoreDNS serves a ttl of 0 as 300; use 1")
     if record.type == "PTR" and (record.shared or len(record.values) > 1):
         raise SpecError("/values", "CoreDNS serves one PTR value for a name, and cannot share it")
+    if record.type == "SRV" and _mixes_weights(record):
+        cause = "CoreDNS takes the weight 0 for 100, beside the others of its priority"
+        raise SpecError("/values", f"{cause}; use 1")
     for value in record.values if record.type != "A" else ():
         if reason := _against_value(record, value):
             raise SpecError("/values", reason)
+
+
+def _mixes_weights(record: RecordSet) -> bool:
+    kinds = {(priority, weight == "0") for priority, weight, *_ in map(str.split, record.values)}
+    return len(kinds) > len({priority for priority, _ in kinds})
 
 
 def _against_name(record: RecordSet, zone: str) -> str | None:

@@ -16,6 +16,7 @@ from reconciler.providers import (
     Present,
     Probe,
     Put,
+    SpecError,
     SpecWarning,
     Target,
     Update,
@@ -66,8 +67,10 @@ class CoreDns(DnsProvider):
         limits.check(record, zone)
 
     @classmethod
-    def cautions(cls, targets: Sequence[Target[RecordSet]]) -> Iterable[tuple[int, SpecWarning]]:
-        return cautions.leaks(targets)
+    def cautions(
+        cls, targets: Sequence[Target[RecordSet]]
+    ) -> Iterable[tuple[int, SpecWarning | SpecError]]:
+        return [*cautions.leaks(targets), *cautions.spoilt_addresses(targets)]
 
     @classmethod
     def names_the_servers(cls, name: str, rtype: str, zone: str) -> bool:
@@ -78,6 +81,8 @@ class CoreDns(DnsProvider):
     def excludes(cls, one: str, other: str) -> str | None:
         if "PTR" in (one, other):
             return "CoreDNS serves a PTR only when it is alone at its name"
+        if "SRV" in (one, other) and {"A", "AAAA", "MX"} & {one, other}:
+            return "CoreDNS mixes an SRV with the addresses and MX hosts of its name"
         return super().excludes(one, other)
 
     def stale(self) -> bool:

@@ -29,6 +29,16 @@ class Contents:
         found = ((text, marks.parse(text)) for text in (home.values if home else ()))
         return {text: n for text, n in found if n and (n.name, n.type) == (name, rtype)}
 
+    def flag_of(self, name: str, rtype: str) -> SetKey:
+        """Return the set whose presence says that the host may not serve this one as it lists it.
+
+        It is apart from the mark, which a package that deletes first would take away for a moment.
+        """
+        return marks.home_of(name, f"{rtype} unpublished", self.zone), "TXT"
+
+    def is_unpublished(self, name: str, rtype: str) -> bool:
+        return self.flag_of(name, rtype) in self.sets
+
     @cached_property
     def listing(self) -> dict[str, tuple[Entry, ...]]:
         listing: dict[str, tuple[Entry, ...]] = {}
@@ -73,9 +83,10 @@ class Contents:
             return
         notes = self.notes(held.name, held.type).values()
         claims = {value: n.claim for n in notes for value in marks.covered(n, held.values)}
+        flawed = held.disabled or self.is_unpublished(held.name, held.type)
         for value in held.values:
             shown = value + DISABLED if held.disabled else value
-            yield Entry(held.type, shown, held.ttl, claim=claims.get(value), flawed=held.disabled)
+            yield Entry(held.type, shown, held.ttl, claim=claims.get(value), flawed=flawed)
 
 
 def _canonical(held: HeldSet) -> HeldSet:

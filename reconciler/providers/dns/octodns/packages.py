@@ -21,12 +21,15 @@ class Traits(Value):
     lists_zones: bool = False
     """It creates a zone that a listing lacks, so that listing must be made before the read."""
     hides_disabled: bool = False
+    publishes: bool = False
+    """The host lists a change at once, but serves it only after the last request of a write."""
 
 
 _TRAITS = {
     "octodns_azure": Traits(lists_zones=True),
     # It allows 5,000 an hour and 250 a minute.
     "octodns_digitalocean": Traits(requests_per_hour=4000),
+    "octodns_ovh": Traits(publishes=True),
     "octodns_powerdns": Traits(requests_per_hour=360_000, hides_disabled=True),
 }
 

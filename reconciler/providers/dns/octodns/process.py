@@ -42,8 +42,8 @@ class Process:
 
     def __init__(self, config: OctoDnsConfig, context: Context) -> None:
         self._config, self._context = config, context
-        self._traits = traits_of(config.package)
-        self.pace = Pace(config.requests_per_hour or self._traits.requests_per_hour)
+        self.traits = traits_of(config.package)
+        self.pace = Pace(config.requests_per_hour or self.traits.requests_per_hour)
         self.requests = 0
         """How many the last call made."""
         self._changed = False
@@ -60,8 +60,8 @@ class Process:
             "options": self._config.options,
             "timeout": self._context.timeout,
             "zone": zone,
-            "lists_zones": self._traits.lists_zones,
-            "hides_disabled": self._traits.hides_disabled,
+            "lists_zones": self.traits.lists_zones,
+            "hides_disabled": self.traits.hides_disabled,
         }
         answer = await self._call(call, writes=False)
         if isinstance(answer, Failure):

@@ -133,7 +133,8 @@ class OctoDns(DnsProvider):
                     unsent = as_outcome(BackendError(error.reason, str(error), sent=False))
                     return [unsent] * len(some)
                 setbacks = self._setbacks[scope]
-                writer = Writer(self._process, self._reader, zone, setbacks, most_rejections)
+                owner = self.context.owner
+                writer = Writer(self._process, self._reader, zone, setbacks, most_rejections, owner)
                 self._writers[scope] = writer
                 return await leftovers.write(some, writer.remove_leftover, write_records)
 

@@ -7,7 +7,7 @@ finished, or put back as it was if the host refuses the new values.
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from reconciler.providers import BackendError, Done, InDoubt, Outcome, Outdated, Refused, Step
+from reconciler.providers import BackendError, Done, InDoubt, Mark, Outcome, Outdated, Refused, Step
 from reconciler.providers.dns import leftovers, marks
 from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.octodns.contents import Contents, SetKey
@@ -15,7 +15,7 @@ from reconciler.providers.dns.octodns.messages import HeldSet
 from reconciler.providers.dns.octodns.process import Process
 from reconciler.providers.dns.octodns.reader import Reader
 from reconciler.providers.dns.octodns.swaps import Sets, Swap, home_with, swap_for
-from reconciler.providers.dns.records import split_key
+from reconciler.providers.dns.records import Claim, split_key
 from reconciler.providers.dns.refusals import DEFERRED, REJECTED
 
 _SETBACK_SECONDS = 3600
@@ -49,18 +49,20 @@ class Writer:
         zone: Contents,
         setbacks: Setbacks,
         most_rejections: int,
+        owner: str,
     ) -> None:
         self.zone = zone
         self._process, self._reader, self._setbacks = process, reader, setbacks
         self._rejections_left = most_rejections
         self._begun: dict[Edit, Swap] = {}
         self._sent = False
+        self._publisher = Claim(Mark(owner, adopted=True)) if process.traits.publishes else None
 
     async def commit(self, edits: Sequence[Edit]) -> Outcome:
         """When a batch is refused, some edits may have landed. They cost nothing in the halves."""
         swaps = []
         for edit in edits:
-            swap = self._begun.get(edit) or swap_for(edit, self.zone)
+            swap = self._begun.get(edit) or swap_for(edit, self.zone, self._publisher)
             if isinstance(swap, Refused):
                 return swap
             if edit not in self._begun and self.zone.listing.get(edit.name, ()) != edit.before:
@@ -70,6 +72,9 @@ class Writer:
             swaps.append(swap)
         self._begun.update(zip(edits, swaps, strict=True))
         try:
+            await self._publish(
+                (e.name, each.type) for e in edits for each in (*e.before, *e.after)
+            )
             return await self._commit(swaps)
         except BackendError as error:
             raise BackendError(error.reason, str(error), sent=self._sent) from None
@@ -80,7 +85,9 @@ class Writer:
         name, rtype, _ = split_key(step.key)
         home = marks.home_of(name, rtype, self.zone.zone)
         kept = [text for text, note in self.zone.notes(name, rtype).items() if note.key != step.key]
-        return await self._write([{(home, "TXT"): home_with(home, kept)}])
+        await self._publish([(name, rtype)])
+        flag = self.zone.flag_of(name, rtype)
+        return await self._write([{(home, "TXT"): home_with(home, kept), flag: None}])
 
     async def _commit(self, swaps: Sequence[Swap]) -> Outcome:
         failure: Refused | InDoubt | None
@@ -97,6 +104,12 @@ class Writer:
                 # Its mark would claim a record that somebody else makes.
                 return await self._write([swaps[0].marks_before]) or failure
         return failure
+
+    async def _publish(self, sets: Iterable[SetKey]) -> None:
+        """Have the host serve what an earlier write left. A write of nothing does that."""
+        if self._publisher and any(self.zone.is_unpublished(*key) for key in sets):
+            await self._process.write([])
+            await self._read(())
 
     async def _write_records(self, swaps: Sequence[Swap]) -> Refused | InDoubt | None:
         try:

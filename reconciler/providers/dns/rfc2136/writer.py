@@ -12,7 +12,7 @@ from reconciler.providers.dns.edits import Edit
 from reconciler.providers.dns.rfc2136.client import Client
 from reconciler.providers.dns.rfc2136.mirror import Mirror
 from reconciler.providers.dns.rfc2136.update import Swap, message, soa_message, swaps_for
-from reconciler.providers.dns.soa import NOT_ALLOWED, Soa
+from reconciler.providers.dns.soa import Soa
 
 # What TCP carries, less the room for a signature.
 _MAX_BYTES = 65_000
@@ -60,8 +60,7 @@ class Writer:
         mirror, endpoint = self._mirror, self._client.endpoint
         rcode = await self._client.update(soa_message(mirror.zone, soa))
         if rcode != Rcode.NOERROR:
-            reason = NOT_ALLOWED if rcode in (Rcode.REFUSED, Rcode.NOTAUTH) else "Rejected"
-            return Refused(reason, f"{endpoint} answered {rcode.name} to an update of it")
+            return Refused("Rejected", f"{endpoint} answered {rcode.name} to an update of it")
         for pause in _PAUSES:
             await anyio.sleep(pause)
             await mirror.refresh()
@@ -70,7 +69,7 @@ class Writer:
         self._ignored_soas += 1
         if mirror.soa.serial != soa.serial and self._ignored_soas % _SOA_ATTEMPTS:
             return Outdated()
-        return Refused(NOT_ALLOWED, f"{endpoint} accepted and ignored an update of it")
+        return Refused("Ignored", f"{endpoint} accepted and ignored an update of it")
 
     def forget(self) -> None:
         """Call when a batch is over."""

@@ -19,7 +19,7 @@ from reconciler.providers.dns.route53.swaps import (
     swaps_for,
     unmarking,
 )
-from reconciler.providers.dns.soa import NOT_ALLOWED, Soa
+from reconciler.providers.dns.soa import Soa
 
 # A policy may deny single records. More often it denies all, so that search ends sooner.
 _FORBIDDEN_WEIGHT = 5
@@ -57,8 +57,7 @@ class Writer:
         assert before is not None
         values = (Value(value=soa.text),)
         after = RRSet(name=before.name, type="SOA", ttl=soa.ttl, resource_records=values)
-        refusal = await self._send([Swap(before, after, in_place=True)])
-        return Refused(NOT_ALLOWED, refusal.message) if refusal else Done()
+        return await self._send([Swap(before, after, in_place=True)]) or Done()
 
     async def remove_leftover(self, step: Step) -> Outcome | None:
         await self._read([split_key(step.key)[0]])
