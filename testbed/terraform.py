@@ -50,7 +50,6 @@ def aws_settings(url: str) -> dict[str, object]:
         "s3_use_path_style": True,
         # Some requests put the account's id before the endpoint's host name.
         "http_proxy": url,
-        "max_retries": 1,
     }
 
 

@@ -49,6 +49,8 @@ class Update(Value):
     """It is blind, and no setting says which object it is, so each create makes another."""
     unrestorable: str = ""
     """For a create: what it cannot bring back. If others deleted it, it waits for `approve`."""
+    overwrites: bool = False
+    """It is blind, and would overwrite an object that differs and cannot be adopted."""
     rolled_back: bool = False
     """It was tried and undone. It waits for `approve` as Failed, and `hazard` says why."""
     cause: str = ""

@@ -5,6 +5,9 @@ from enum import StrEnum
 from reconciler.model.address import Key
 from reconciler.model.value import Value
 
+MASS_COUNT = 10
+MASS_SHARE = 0.3
+
 
 class Content(StrEnum):
     """What goes with an object that the manifests could not bring back."""
@@ -34,3 +37,7 @@ class Loss(Value):
     @property
     def holds_data(self) -> bool:
         return self.content is Content.DATA
+
+
+def is_mass(lost: int, size: int) -> bool:
+    return lost > MASS_COUNT and lost > MASS_SHARE * size

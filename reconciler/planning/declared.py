@@ -38,6 +38,10 @@ from reconciler.planning.ownership import (
 )
 
 _HIDDEN = "its live text is hidden, since this database does not know which of it is secret"
+_DIFFERS = (
+    "it exists, is not ours, and differs; make the manifest match it, "
+    "or set lifecycle.adopt: always to overwrite it"
+)
 _NOTED = (Equal, Update, Replace)
 _mark = lru_cache(maxsize=64)(Mark)
 # What is declared this soon after a database was found to be lost may have been declared before.
@@ -174,6 +178,10 @@ class _ResourcePlanner:
             return decision.waiting(Reason.PROTECTED, message, Status.HELD)
         if blind and (waiting := self._unless_made_before(entry, row)):
             return waiting
+        overwrites = isinstance(assessment, Update) and assessment.overwrites
+        if overwrites and resource.lifecycle.adopt != "always":
+            entry = self._entry(Status.CONFLICT, Reason.UNMANAGED, _DIFFERS, diff=diff)
+            return Decision(self.observed, row, entry)
         losses = self.observed.losses
         if obstacle := self._in_the_way(row):
             message = f"creating it would delete what is already there: {obstacle}"
@@ -297,11 +305,7 @@ class _ResourcePlanner:
         identical = isinstance(self.observed.assessment, Equal | Unknown)
         if adopt == "always" or identical or live.placeholder:
             return None
-        return (
-            Reason.UNMANAGED,
-            "it exists, is not ours, and differs; make the manifest match it, "
-            "or set lifecycle.adopt: always to overwrite it",
-        )
+        return Reason.UNMANAGED, _DIFFERS
 
     def _converge(self, live: Present, ours: bool) -> Decision:
         assessment = self.observed.assessment

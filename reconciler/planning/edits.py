@@ -8,12 +8,13 @@ from collections.abc import Collection, Sequence
 
 from reconciler.model.desired import Declared
 from reconciler.model.digest import digest
+from reconciler.model.loss import MASS_COUNT, MASS_SHARE, is_mass
 from reconciler.model.state import ObjectRecord
 from reconciler.model.status import Reason, Status
 from reconciler.model.value import replace
 from reconciler.planning.context import PlanContext
 from reconciler.planning.decision import Decision
-from reconciler.planning.mass_delete import MASS_COUNT, MASS_SHARE, is_mass, is_selected
+from reconciler.planning.mass_delete import is_selected
 
 _MANY = (
     Reason.MASS_UPDATE,

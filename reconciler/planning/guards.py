@@ -6,6 +6,7 @@ from reconciler.model.address import selects
 from reconciler.model.assessment import Replace, Update
 from reconciler.model.change import Delete
 from reconciler.model.clock import timestamp
+from reconciler.model.loss import MASS_COUNT, MASS_SHARE
 from reconciler.model.observation import Present
 from reconciler.model.state import ObjectRecord, Population
 from reconciler.model.status import Action, Reason, Status
@@ -13,13 +14,7 @@ from reconciler.model.value import replace
 from reconciler.planning.context import PlanContext
 from reconciler.planning.decision import Decision
 from reconciler.planning.losses import data_objection, hazard_of, mass_objection
-from reconciler.planning.mass_delete import (
-    MASS_COUNT,
-    MASS_SHARE,
-    counted_as,
-    destroys,
-    is_selected,
-)
+from reconciler.planning.mass_delete import counted_as, destroys, is_selected
 from reconciler.planning.ownership import deletes_on_removal
 
 _RELOAD_SECONDS = 0.5

@@ -4,10 +4,9 @@ from collections.abc import Collection, Sequence
 
 from reconciler.model.assessment import Update
 from reconciler.model.lifecycle import Lifecycle
-from reconciler.model.loss import Content, Loss
+from reconciler.model.loss import MASS_COUNT, MASS_SHARE, Content, Loss, is_mass
 from reconciler.model.status import Action, Reason
 from reconciler.planning.context import Observed
-from reconciler.planning.mass_delete import MASS_COUNT, MASS_SHARE, is_mass
 
 Objection = tuple[str, str]
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from reconciler.model.address import PART, Address, selects, whole_of
+from reconciler.model.loss import is_mass
 from reconciler.model.state import ObjectRecord, Population
 from reconciler.model.status import Action
 from reconciler.model.value import Value, field
@@ -11,8 +12,6 @@ from reconciler.planning.context import PlanContext
 from reconciler.planning.decision import Decision
 from reconciler.planning.ownership import deletes_on_removal
 
-MASS_COUNT = 10
-MASS_SHARE = 0.3
 # How long a destruction goes on counting, so that a mistake that arrives in pieces adds up.
 RECENT_SECONDS = 900
 
@@ -22,10 +21,6 @@ class Destroyed(Value):
 
     when: dict[Address, tuple[str, float]] = field(default_factory=dict)
     groups: dict[Address, Address] = field(default_factory=dict)
-
-
-def is_mass(lost: int, size: int) -> bool:
-    return lost > MASS_COUNT and lost > MASS_SHARE * size
 
 
 def counted_as(row: ObjectRecord, context: PlanContext) -> tuple[Population, Address]:

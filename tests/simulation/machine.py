@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from reconciler.engine.commands import operator
-from reconciler.planning.mass_delete import MASS_COUNT
+from reconciler.model.loss import MASS_COUNT
 from reconciler.planning.ownership import SETTLE_SECONDS
 from reconciler.providers import Mark
 from tests.simulation import manifests as m

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
+from reconciler.model.loss import MASS_COUNT, MASS_SHARE
 from reconciler.model.mark import tag_of
 from reconciler.model.status import Status
-from reconciler.planning.mass_delete import MASS_COUNT, MASS_SHARE, RECENT_SECONDS
+from reconciler.planning.mass_delete import RECENT_SECONDS
 from reconciler.providers import Delete, Put
 from reconciler.reporting.report import entries_of
 from tests.simulation.backend import holds_data

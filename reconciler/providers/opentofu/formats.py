@@ -35,6 +35,7 @@ class ResourceChange(Value):
     type: str
     name: str
     change: Change
+    provider_name: str = ""
     module_address: str = ""
     index: str | int | None = None
     previous_address: str = ""
@@ -49,6 +50,7 @@ class Plan(Value):
     unshown = ("variables", "prior_state", "configuration")
 
     format_version: str
+    terraform_version: str = ""
     resource_changes: tuple[ResourceChange, ...] = ()
     resource_drift: tuple[ResourceChange, ...] = ()
     output_changes: dict[str, Change] = field(default_factory=dict)
@@ -82,6 +84,37 @@ class State(Value):
                 if not each.get("deposed"):
                     place = (resource.module, resource.type, resource.name, each.get("index_key"))
                     yield place, resource, each
+
+
+class _Attribute(Value):
+    optional: bool = False
+    required: bool = False
+    nested_type: "_Block | None" = None
+
+
+class _Block(Value):
+    attributes: dict[str, _Attribute] = field(default_factory=dict)
+    block_types: "dict[str, _Schema]" = field(default_factory=dict)
+
+
+class _Schema(Value):
+    block: _Block = field(default_factory=_Block)
+
+
+class _Provider(Value):
+    resource_schemas: dict[str, _Schema] = field(default_factory=dict)
+
+
+class Schemas(Value):
+    provider_schemas: dict[str, _Provider] = field(default_factory=dict)
+
+    def generated_in(self, resource: ResourceChange, name: str) -> list[str]:
+        """Return what only the backend can set in the blocks of one of a resource's attributes."""
+        types = self.provider_schemas.get(resource.provider_name, _Provider()).resource_schemas
+        outer = types.get(resource.type, _Schema()).block
+        nested = outer.attributes.get(name, _Attribute()).nested_type
+        block = nested or outer.block_types.get(name, _Schema()).block
+        return [n for n, each in block.attributes.items() if not (each.optional or each.required)]
 
 
 class Diagnostic(Value):
@@ -165,3 +198,10 @@ def parse_state(output: bytes) -> State:
         return msgspec.json.decode(output.strip() or b"{}", type=State)
     except msgspec.DecodeError as error:
         raise BackendError("BadReply", f"tofu's state cannot be read: {error}") from None
+
+
+def parse_schemas(output: bytes) -> Schemas:
+    try:
+        return msgspec.json.decode(output, type=Schemas)
+    except msgspec.DecodeError as error:
+        raise BackendError("BadReply", f"tofu's schemas cannot be read: {error}") from None

@@ -17,6 +17,7 @@ from reconciler.providers import (
     Address,
     Assessment,
     Change,
+    Content,
     Context,
     Difference,
     Done,
@@ -27,6 +28,7 @@ from reconciler.providers import (
     Key,
     Kind,
     LongWrite,
+    Loss,
     Mark,
     Observation,
     Outcome,
@@ -77,23 +79,41 @@ class Instances(Kind[Slot, Member]):
         self, scope: str, probes: Mapping[Key, Probe[Slot]], *, whole: bool
     ) -> Mapping[Key, Observation[Member]]:
         @cache
-        def abandoned() -> Mapping[Key, Probe[Slot]]:
-            attempts = (e for e in self._context.records(scope).items() if e[1].memo.get(ATTEMPT))
-            return {key: each for key, each in attempts if not self._context.declares(scope, key)}
+        def undeclared() -> Mapping[str, list[Probe[Slot]]]:
+            """By the instance's name, which stays the same when its root is renamed."""
+            found = defaultdict(list)
+            for key, probe in self._context.records(scope).items():
+                if not self._context.declares(scope, key):
+                    found[key.partition("/")[2]].append(probe)
+            return found
 
-        return {key: self._observe(probe, abandoned) for key, probe in probes.items()}
+        return {
+            key: self._observe(probe, undeclared) if probe.target else self._leftover(key, probe)
+            for key, probe in probes.items()
+        }
 
     async def inventory(
         self, scope: str, like: Sequence[Target[Slot]] = ()
     ) -> Mapping[Key, Observation[Member]]:
         return {}
 
+    def _leftover(self, key: Key, probe: Probe[Slot]) -> Observation[Member]:
+        """Whatever is in a declared root's state is a member. The rest is not ours to delete."""
+        if probe.handle:
+            return Absent()
+        if probe.memo.get(ATTEMPT):
+            return _abandoned(probe)
+        own, _, name = key.partition("/")
+        for root in self._roots.values():
+            if root.name != own and _may_inherit(root, name, probe):
+                message = f"it is remembered until {root.address} has it, as that may be its root"
+                return Unknown(Reason.WAITING_FOR_DEPENDENCY, message)
+        return Absent()
+
     def _observe(
-        self, probe: Probe[Slot], abandoned: Callable[[], Mapping[Key, Probe[Slot]]]
+        self, probe: Probe[Slot], undeclared: Callable[[], Mapping[str, list[Probe[Slot]]]]
     ) -> Observation[Member]:
-        if probe.target is None:
-            # Whatever is in a declared root's state is a member. The rest is not ours to delete.
-            return Absent() if probe.handle or not probe.memo.get(ATTEMPT) else _abandoned(probe)
+        assert probe.target is not None
         if (member := self._member(probe.target.body)) is None:
             return _OVERTAKEN
         root, instance = self._roots[member.root], member.instance
@@ -111,13 +131,18 @@ class Instances(Kind[Slot, Member]):
                 return self._present(member, instance.identity, {})
             if probe.handle:
                 return Absent()
-            # The root may have been renamed while a create was in doubt.
-            former = (p for key, p in abandoned().items() if key.endswith(f"/{instance.name}"))
+            # The root may have been renamed while this create was Held.
+            former = (
+                each
+                for each in undeclared().get(instance.name, ())
+                if each.memo.get(ATTEMPT) or (not probe.seen and _was_in(member.lineage, each))
+            )
             known = probe if attempted else next(former, probe)
             return self._absence(member, known, root) or Absent()
         if attempted and probe.memo[ATTEMPT] == instance.action == Action.REPLACE:
             member = replace(member, cut_off=_cut_off(probe))
-        memo = {} if instance.action is Action.DELETE else {DELETED: ""}
+        memo = {LINEAGE: survey.lineage}
+        memo |= {} if instance.action is Action.DELETE else {DELETED: ""}
         if attempted and not (member.cut_off or instance.importing or root.applies):
             memo |= SETTLED
         return self._present(member, instance.identity, memo)
@@ -231,6 +256,21 @@ class _Apply:
         return self._outcomes.get(name) or InDoubt("the apply broke off")
 
 
+def _was_in(lineage: str, probe: Probe[Slot]) -> bool:
+    """Whether the row's instance was seen in this state, and we have not deleted it."""
+    kept = probe.seen and not probe.memo.get(DELETED)
+    return kept and bool(lineage) and probe.memo.get(LINEAGE) == lineage
+
+
+def _may_inherit(root: Root, name: str, probe: Probe[Slot]) -> bool:
+    """Whether the root has the row's state and would create its instance, or may turn out to."""
+    if root.doubt or not isinstance(survey := root.shown, Survey):
+        return _was_in(root.memo(STATE).get(LINEAGE) or probe.memo.get(LINEAGE, ""), probe)
+    instance = survey.instances.get(name)
+    creates = instance is not None and instance.action is Action.CREATE and not instance.gone
+    return creates and _was_in(survey.lineage, probe)
+
+
 def _abandoned(probe: Probe[Slot]) -> Unknown:
     made = f" ({probe.memo[MADE]})" if probe.memo.get(MADE) else ""
     message = (
@@ -262,7 +302,8 @@ def _assess(put: Put[Slot, Member], member: Member) -> Assessment:
     if put.ignore:
         return Invalid("InvalidSpec", "lifecycle.ignore cannot reach tofu; use `ignore_changes`")
     if instance.action is Action.UPDATE:
-        return Update(instance.diff, notes=instance.notes)
+        losses = tuple(Loss(f"{put.key}/{name}", Content.DATA) for name in instance.lost)
+        return Update(instance.diff, hazard=instance.hazard, notes=instance.notes, losses=losses)
     if instance.action is Action.DELETE:
         hazard = "it reads as gone, so it would only leave the state" * instance.gone
         cause = "it is no longer in the HCL"

@@ -16,7 +16,7 @@ from datetime import datetime
 
 from reconciler.model.errors import StoreError
 from reconciler.model.value import Value
-from reconciler.providers import Action, Context
+from reconciler.providers import Context
 from reconciler.providers.opentofu.formats import Event
 from reconciler.providers.opentofu.masking import Masker
 from reconciler.providers.opentofu.survey import STATE, Instance
@@ -70,8 +70,7 @@ class Journal:
 
     async def launching(self, changes: Iterable[Instance] = ()) -> None:
         """Call before a command that locks the state, and may make these changes."""
-        made = (Action.CREATE, Action.REPLACE)
-        self._creates = {each.address: each for each in changes if each.action in made}
+        self._creates = {each.address: each for each in changes if each.creates}
         # Its lock is taken within moments, and the claim is extended until it is.
         now, self._locking = time.time(), True
         self._claims.append((_who(), now, now))

@@ -7,12 +7,13 @@ from reconciler.model import pointer
 from reconciler.model.secrets import MASK, Secrets, texts_in
 from reconciler.providers import Difference
 from reconciler.providers.opentofu.formats import Change, Plan
+from reconciler.providers.support.terraform import quick_hashes
 
 UNKNOWN = "(known after apply)"
 
 
 class Masker:
-    """Masks what tofu marks as sensitive, and copies of it, which plugins leave unmarked."""
+    """Masks what tofu marks as sensitive, and the unmarked copies and hashes of it."""
 
     def __init__(self, given: Secrets) -> None:
         self.hides_text = False
@@ -67,7 +68,8 @@ class Masker:
     def _add(self, value: Any, mark: Any) -> None:
         if mark is True:
             for text in texts_in(value):
-                self._learnt.add(text)
+                for each in (text, *(quick_hashes(text) if text else ())):
+                    self._learnt.add(each)
         elif isinstance(mark, dict):
             for key, inner in mark.items():
                 self._add(_at(value, key), inner)

@@ -8,12 +8,13 @@ from anyio import to_thread
 
 from reconciler.model.value import Value
 from reconciler.providers import Action, BackendError, Target
-from reconciler.providers.opentofu.formats import Plan, parse_state
+from reconciler.providers.opentofu.formats import Plan, Schemas, parse_state
 from reconciler.providers.opentofu.masking import Masker, variables_of
 from reconciler.providers.opentofu.sources import Sources
 from reconciler.providers.opentofu.spec import RootSpec
 from reconciler.providers.opentofu.survey import STATE, Instance, Survey, survey
 from reconciler.providers.opentofu.tofu import INVALID, PLAN_FAILED, Tofu
+from reconciler.providers.opentofu.updates import drops_blocks
 
 _KEYS = re.compile(r'\[(?:\d+|"(?:[^"\\]|\\.)*")\]')
 # Terraform plans everything unless it has a target.
@@ -50,11 +51,9 @@ class Planner:
         check_spelling(self._assigned, variables_of(plan))
         # After the plan: if the state has changed in between, tofu refuses to apply that.
         state = await self.tofu.pull()
-        found = await to_thread.run_sync(
-            lambda: survey(
-                plan, parse_state(state), self._target, self.files, self._masker, self.tofu.copy
-            )
-        )
+        schemas = await self.tofu.schemas() if drops_blocks(plan) else Schemas()
+        rest = (schemas, self._target, self.files, self._masker, self.tofu.copy)
+        found = await to_thread.run_sync(lambda: survey(plan, parse_state(state), *rest))
         return Saved(found, plan, state)
 
     async def plan(self, imports: Mapping[str, str], *options: str) -> Saved:
@@ -82,6 +81,8 @@ class Planner:
         self, names: Collection[str], latest: Survey, imports: Mapping[str, str]
     ) -> Saved:
         """Plan the changes of these instances, less those that need another one's change."""
+        if any(each.creates for name, each in latest.instances.items() if name in names):
+            self.tofu.override = latest.override
         waiting = _other_changes(latest, names)
         if not waiting:
             return await self.plan(imports)

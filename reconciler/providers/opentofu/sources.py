@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from reconciler.model.value import Value
+from reconciler.model.value import PartlyCompared
 from reconciler.providers import SpecError
 from reconciler.providers.support.inputs import walk
 
@@ -24,6 +24,9 @@ _COMPUTED = re.compile(
     r"dirname\([^\n]*\b(?:path|local|var)\.|(?:%s|(?<!path\.module)(?<!path\.root)(?<!path\.cwd)\})/\.\."
 )
 _LENIENT = re.compile(r"\bfile(?:set|exists)\(|\b(?:try|can)\([^\n]*file\w*\(")
+_ABOVE_ROOT = re.compile(
+    r"dirname\((?:abspath\()?path\.(?:root|cwd)\)|abspath\(path\.(?:root|cwd)\)\}/\.\."
+)
 _ASSIGNED = re.compile(r"^([\w-]+)\s*=", re.MULTILINE)
 _NOT_COPIED = 'tofu runs on a copy, which holds only the paths that the HCL spells out as "../…"'
 
@@ -62,15 +65,20 @@ def _is_source(name: str) -> bool:
     return not (name in _NEVER_SOURCE or ".tfstate" in name or name.startswith(".."))
 
 
-class Sources(Value):
-    """All that tofu reads. Its paths are relative, so every copy of a revision is equal."""
+class Sources(PartlyCompared):
+    """All that tofu reads. Every copy of a revision is equal."""
 
     unshown = ("files", "var_files")
+    uncompared = ("original", "places")
 
     root: Path
     files: Mapping[Path, bytes]
     executables: frozenset[Path]
     var_files: tuple[tuple[str, bytes], ...]
+    original: Path
+    """Where the root was read."""
+    places: frozenset[Path]
+    """What was taken whole from there."""
 
     def digest(self) -> str:
         named = [*((str(path), data) for path, data in self.files.items()), *self.var_files]
@@ -84,6 +92,24 @@ class Sources(Value):
             d for p, d in self.files.items() if p.parent == self.root and p.name.endswith(loaded)
         )
         return {name for data in (*own, *(d for _, d in self.var_files)) for name in _names(data)}
+
+    def check_remote(self, name: str, directory: Path) -> None:
+        """Refuse a downloaded module that looks above the root for what the copy lacks."""
+        files = sorted(filter(is_configuration, directory.iterdir()))
+        texts = {path: path.read_text(errors="replace") for path in files if path.is_file()}
+        for path, text in texts.items() if any(map(_LENIENT.search, texts.values())) else ():
+            above = (each for own, each in _UPWARDS.findall(text) if not own)
+            # A bare path that the module has itself is one that it hands on to `path.module`.
+            named = [e for e in above if f'"{e}' not in text or not (directory / e).exists()]
+            for each in (*named, *[".."] * bool(_ABOVE_ROOT.search(text))):
+                self.require(f"{path.name} of the module {name}", each)
+
+    def require(self, origin: str, name: str) -> None:
+        """Refuse a path that leads out of the copy, where `fileset` would find nothing."""
+        path = Path(os.path.normpath(self.original / name))
+        if self.places.isdisjoint((path, *path.parents)):
+            advice = f'make it absolute, or add to the HCL: locals {{ copied = "{name}" }}'
+            raise SpecError("/vars", f"{origin} names {name}, but {_NOT_COPIED}; {advice}")
 
     def write(self, directory: Path) -> None:
         for name, data in self.files.items():
@@ -104,15 +130,20 @@ def read_sources(directory: Path, var_files: Sequence[Path], values: object = No
     top = os.path.commonpath([root, *paths])
     files = {path.relative_to(top): path.read_bytes() for path in paths}
     given = {file.name: file.read_text(errors="replace") for file in var_files}
-    _check_given(root, places, given | {"vars": json.dumps(values)})
     _check_computed(files)
-    return Sources(
+    sources = Sources(
         root.relative_to(top),
         files,
         # A revision's copy keeps no modes.
         frozenset(name for name, data in files.items() if data.startswith(b"#!")),
         tuple((file.name, file.read_bytes()) for file in var_files),
+        root,
+        frozenset(places),
     )
+    for origin, text in (given | {"vars": json.dumps(values)}).items():
+        for _, name in _UPWARDS.findall(text):
+            sources.require(origin, name)
+    return sources
 
 
 def _names(variables: bytes) -> list[str]:
@@ -120,16 +151,6 @@ def _names(variables: bytes) -> list[str]:
         return list(dict(json.loads(variables)))
     except (ValueError, TypeError):  # it is HCL
         return _ASSIGNED.findall(variables.decode(errors="replace"))
-
-
-def _check_given(root: Path, places: set[Path], given: Mapping[str, str]) -> None:
-    """Refuse a variable that leads out of the copy, where `fileset` would find nothing."""
-    for origin, text in given.items():
-        for _, name in _UPWARDS.findall(text):
-            path = Path(os.path.normpath(root / name))
-            if places.isdisjoint((path, *path.parents)):
-                advice = f'make it absolute, or add to the HCL: locals {{ copied = "{name}" }}'
-                raise SpecError("/vars", f"{origin} names {name}, but {_NOT_COPIED}; {advice}")
 
 
 def _check_computed(files: Mapping[Path, bytes]) -> None:

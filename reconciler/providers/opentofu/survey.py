@@ -11,13 +11,17 @@ from typing import Any
 from reconciler.model import pointer
 from reconciler.model.address import PART
 from reconciler.model.digest import digest
+from reconciler.model.loss import is_mass
 from reconciler.model.secrets import mask, texts_in
 from reconciler.model.value import Value
 from reconciler.providers import Action, BackendError, Difference, Target, Unknown, replace
-from reconciler.providers.opentofu.formats import Change, Plan, ResourceChange, State
+from reconciler.providers.opentofu.formats import Change, Plan, ResourceChange, Schemas, State
 from reconciler.providers.opentofu.masking import Masker, is_marked, variables_of
+from reconciler.providers.opentofu.resends import resend_override
 from reconciler.providers.opentofu.spec import RootSpec
 from reconciler.providers.opentofu.tofu import INVALID
+from reconciler.providers.opentofu.updates import lost_data, removed_secrets
+from reconciler.providers.support.terraform import is_most_of_type
 
 # The member that stands for the state itself and its outputs. An instance's address has a dot.
 STATE = "state"
@@ -30,7 +34,6 @@ _ACTIONS: Mapping[tuple[str, ...], Action] = {
     ("delete",): Action.DELETE,
 }
 _FILES = ("local_file", "local_sensitive_file")
-_MANY_OF_TYPE, _MANY_OF_ROOT, _SHARE_OF_ROOT = 3, 10, 0.3
 # Never stored, so that a stored version is of no help in guessing a secret output.
 _SALT = token_hex(16)
 
@@ -58,7 +61,9 @@ class Instance(Value):
     misplaced: Unknown | None = None
     """Why its change comes only from tofu's running on a copy of the module."""
     hazard: str = ""
-    """Why its delete may take an object that another instance stands for."""
+    """Why its update or delete waits for a person, protected or not."""
+    lost: tuple[str, ...] = ()
+    """The attributes of which its update drops data."""
     notes: tuple[str, ...] = ()
     outputs: str = ""
     """For the state, a salted digest of them, so that new ones make it another target."""
@@ -66,7 +71,12 @@ class Instance(Value):
     @property
     def decided(self) -> tuple[object, ...]:
         """What the guards decide on. A plan is applied only while this is unchanged."""
-        return (self.action, self.identity, self.gone, self.importing, self.hazard, self.misplaced)
+        objections = (self.hazard, self.lost, self.misplaced)
+        return (self.action, self.identity, self.gone, self.importing, *objections)
+
+    @property
+    def creates(self) -> bool:
+        return self.action in (Action.CREATE, Action.REPLACE)
 
 
 class Survey(Value):
@@ -80,6 +90,8 @@ class Survey(Value):
     """By name, with `STATE`."""
     outputs: Mapping[str, Any]
     secret_outputs: Mapping[str, Any]
+    override: str
+    """HCL to add for an apply that creates."""
 
     @property
     def keeps_nothing(self) -> bool:
@@ -93,13 +105,19 @@ class Survey(Value):
 
 
 def survey(
-    plan: Plan, state: State, root: Target[RootSpec], files: str, masker: Masker, copy: str
+    plan: Plan,
+    state: State,
+    schemas: Schemas,
+    root: Target[RootSpec],
+    files: str,
+    masker: Masker,
+    copy: str,
 ) -> Survey:
     """`files` is their digest, and `copy` the name of the directory that tofu ran in."""
     masker.learn(plan)
     exposed = _check_variables(plan, root)
     masker.hides_text = bool(exposed)
-    reader = _Reader(plan, state, root.body, masker)
+    reader = _Reader(plan, state, schemas, root.body, masker)
     instances = reader.instances()
     for each in plan.resource_changes:
         if _name(each) in instances and (misplaced := _misplaced(each, copy)):
@@ -134,7 +152,9 @@ def survey(
     lineage = state.lineage if reader.stored else ""
     settings = json.dumps(mask(root.fields, "", root.secret_fields), sort_keys=True)
     source = digest(lineage, files, settings)
-    return Survey(lineage and digest(lineage), source, instances, public, secret)
+    return Survey(
+        lineage and digest(lineage), source, instances, public, secret, resend_override(plan)
+    )
 
 
 def confirmed(latest: Survey, earlier: Survey) -> Survey:
@@ -163,7 +183,10 @@ def _check_variables(plan: Plan, root: Target[RootSpec]) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, plan: Plan, state: State, spec: RootSpec, masker: Masker) -> None:
+    def __init__(
+        self, plan: Plan, state: State, schemas: Schemas, spec: RootSpec, masker: Masker
+    ) -> None:
+        self._schemas = schemas
         self._plan, self._state, self._spec, self._masker = plan, state, spec, masker
         self.stored = {place: (r, each.get("attributes")) for place, r, each in state.instances()}
         vanished = (r for r in plan.resource_drift if r.change.actions == ("delete",))
@@ -219,7 +242,13 @@ class _Reader:
             address == glob or fnmatchcase(address, glob) for glob in self._spec.recreate
         )
         named = recreated and is_made_of(stored_id, change.after)
-        name = _name(resource)
+        name, updates = _name(resource), change.actions == ("update",)
+        hazard = ""
+        if updates and (removed := removed_secrets(change, attributes)):
+            hazard = (
+                f"a plugin may leave the former {', '.join(removed)} in force, and not show it; "
+                "declare a new one, or remove it by hand and approve"
+            )
         return Instance(
             name,
             address,
@@ -232,6 +261,8 @@ class _Reader:
             accepted,
             importing=change.importing is not None,
             importable="create" in change.actions and self._masker.is_importable(change),
+            hazard=hazard,
+            lost=lost_data(resource, attributes, self._schemas) if updates else (),
         )
 
     def _is_gone(self, resource: ResourceChange) -> bool:
@@ -247,9 +278,9 @@ class _Reader:
         family, in_root = self._family(resource), self._gone.total()
         gone, present = self._gone[family], self._all[family] - self._gone[family]
         reason = "SeemsGone"
-        if gone >= _MANY_OF_TYPE and gone > present:
+        if is_most_of_type(gone, present):
             reason, cause = "ManyVanished", f"so do {gone - 1} others of its type"
-        elif in_root > _MANY_OF_ROOT and in_root > _SHARE_OF_ROOT * len(self.stored):
+        elif is_mass(in_root, len(self.stored)):
             reason, cause = "ManyVanished", f"so do {in_root - 1} others of this root"
         elif self._spec.canary and not self._canary_is_unchanged():
             cause = f"the canary {self._spec.canary} does not read as the state has it"

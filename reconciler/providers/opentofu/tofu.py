@@ -11,12 +11,21 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
-from reconciler.providers import BackendError, replace
-from reconciler.providers.opentofu.formats import Event, Plan, events_in, fingerprint, parse_plan
+from reconciler.providers import BackendError, SpecError, replace
+from reconciler.providers.opentofu.formats import (
+    Event,
+    Plan,
+    Schemas,
+    events_in,
+    fingerprint,
+    parse_plan,
+    parse_schemas,
+)
 from reconciler.providers.opentofu.sources import Sources
 from reconciler.providers.opentofu.spec import Config, RootSpec
 from reconciler.providers.support import processes, programs
 from reconciler.providers.support.private import private_directory
+from reconciler.providers.support.terraform import NO_RESENDS
 
 INVALID, PLAN_FAILED = "InvalidConfiguration", "PlanFailed"
 
@@ -59,6 +68,7 @@ class WorkingCopy:
                 self._initialised = None
                 await to_thread.run_sync(_lay_out, spec, sources, directory / "files")
                 await tofu.init()
+                await to_thread.run_sync(tofu.check_downloads, sources)
                 self._initialised = wanted
             yield tofu
 
@@ -84,6 +94,8 @@ class Tofu:
         self._config, self._spec, self._scratch = config, spec, scratch
         self._root, self._data = directory / "files" / sources.root, directory / "data"
         self.saved = scratch / "plan"
+        self.override = ""
+        """An override file in JSON, for the plans that follow."""
         self.copy = directory.name
         """It is part of every absolute path into the copy."""
         self.is_opentofu = True
@@ -130,11 +142,23 @@ class Tofu:
         if not self._spec.state and (backend or {}).get("type", "local") == "local":
             raise BackendError(INVALID, "its state is local, so `state` has to name that file")
 
+    def check_downloads(self, sources: Sources) -> None:
+        """Remote modules can be read only once `init` has fetched them."""
+        listing = self._data / "modules" / "modules.json"
+        for module in json.loads(listing.read_bytes())["Modules"] if listing.exists() else ():
+            directory = Path(os.path.normpath(self._root / module["Dir"]))
+            if directory.is_relative_to(self._data) and directory.is_dir():
+                try:
+                    sources.check_remote(module["Key"], directory)
+                except SpecError as error:
+                    raise BackendError(INVALID, str(error)) from None
+
     async def plan(self, imports: Mapping[str, str], *options: str) -> str | None:
         """Save a plan that also imports these ids, by address. Return its `fingerprint`."""
         blocks = [{"to": address, "id": _literal(id)} for address, id in imports.items()]
         file = self._root / "zz_reconciler_imports.tf.json"
         file.write_text(json.dumps({"import": blocks} if blocks else {}))
+        (self._root / "zz_reconciler_plan_override.tf.json").write_text(self.override or "{}")
         usual = ("-json", "-lock=false", f"-out={self.saved}", *self._vars)
         finished = await self._run("plan", *usual, *options)
         events = events_in(finished.stdout)
@@ -148,20 +172,30 @@ class Tofu:
         shown = await self._run("show", "-json", *self.early_vars, self.saved)
         return await to_thread.run_sync(parse_plan, shown.output())
 
+    async def schemas(self) -> Schemas:
+        shown = await self._run("providers", "schema", "-json", *self.early_vars)
+        return await to_thread.run_sync(parse_schemas, shown.output())
+
     async def pull(self) -> bytes:
         return (await self._run("state", "pull", *self.early_vars)).output()
 
     async def write(
-        self, *arguments: str | Path, fence: processes.Fence, follow: Follower, stop: anyio.Event
+        self,
+        *arguments: str | Path,
+        creates: bool,
+        fence: processes.Fence,
+        follow: Follower,
+        stop: anyio.Event,
     ) -> programs.Finished:
         """Run a command, and hand on what it prints meanwhile. `stop` interrupts it.
 
         It prints to files, so that it can still save its state when this process is gone.
         """
+        env = NO_RESENDS | self._env if creates else self._env
         printed, complained = self._scratch / "stdout", self._scratch / "stderr"
         with printed.open("wb") as out, complained.open("wb") as err, printed.open("rb") as tail:
             child = await processes.start(
-                self._command(*arguments), env=self._env, stdout=out, stderr=err, gentle=True
+                self._command(*arguments), env=env, stdout=out, stderr=err, gentle=True
             )
             try:
                 with child.fenced(fence):

@@ -80,7 +80,7 @@ class Writer:
         journal, deadline = self._journal, anyio.current_time() + _LOCK_SECONDS
         while not self._stop.is_set():
             await journal.launching(changes)
-            finished = await self._run(*arguments)
+            finished = await self._run(*arguments, creates=any(each.creates for each in changes))
             events = events_in(finished.stdout)
             errors = "\n".join(
                 [*(str(e.diagnostic) for e in events if e.diagnostic), finished.stderr]
@@ -103,6 +103,11 @@ class Writer:
                 await self._stop.wait()
         raise BackendError("NotApplied", "reconciler is stopping")
 
-    async def _run(self, *arguments: str | Path) -> Finished:
-        follow = self._journal.follow
-        return await self._tofu.write(*arguments, fence=self._fence, follow=follow, stop=self._stop)
+    async def _run(self, *arguments: str | Path, creates: bool = False) -> Finished:
+        return await self._tofu.write(
+            *arguments,
+            creates=creates,
+            fence=self._fence,
+            follow=self._journal.follow,
+            stop=self._stop,
+        )

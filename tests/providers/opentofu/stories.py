@@ -8,8 +8,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from reconciler.conformance import Hang
+from testbed.command import eventually
 from testbed.consul import TOKEN
 from testbed.server import HOST
+from testbed.vault import TOKEN as VAULT_TOKEN
 
 MEMBER = "TerraformInstance/prod/"
 FIRST = 'resource "terraform_data" "first" {}'
@@ -63,6 +66,16 @@ def consul_at(server):
     """
 
 
+def vault_at(server):
+    return f"""
+        provider "vault" {{
+          address          = "{server.url}"
+          token            = "{VAULT_TOKEN}"
+          skip_child_token = true
+        }}
+    """
+
+
 def token(label, description, after=None):
     """Consul chooses its id, so each create makes another."""
     return f"""
@@ -92,6 +105,22 @@ def cut_power(process):
         for pid in reversed(freeze(process.pid)) if process.poll() is None else ():
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
+
+
+def kill_between_two_creates(estate, consul, proxy, states):
+    """The token `made` has been reported, and `doubted` has landed. The lock stays."""
+    made, doubted = f"{estate.name}-made", f"{estate.name}-doubted"
+    base = (states.backend, consul_at(proxy), FIRST)
+    estate.existing(*base)
+    estate.write(*base, token("made", made), token("doubted", doubted, after="made"))
+    estate.declare(local=False)
+    with proxy.inject(Hang(landed=True), when=writes(doubted)):
+        run = estate.workspace.popen("apply", "-f", "manifests")
+        eventually(lambda: consul.tokens(doubted), "the second create", timeout=200)
+        eventually(lambda: estate.has_stored(*consul.tokens(made)), "the first id to be stored")
+        cut_power(run)
+    assert states.lock
+    return made, doubted
 
 
 class StateServer(ThreadingHTTPServer):

@@ -4,19 +4,17 @@ import json
 
 import pytest
 
-from reconciler.conformance import Hang, HttpProxy, Reply
+from reconciler.conformance import HttpProxy, Reply
 from testbed.command import document, eventually
-from testbed.vault import TOKEN, Vault
+from testbed.vault import Vault
 from tests.providers.opentofu.stories import (
     FIRST,
     MEMBER,
-    consul_at,
-    cut_power,
+    kill_between_two_creates,
     output,
     role,
     roles,
-    token,
-    writes,
+    vault_at,
 )
 
 pytestmark = pytest.mark.timeout(600)
@@ -90,15 +88,8 @@ def test_it_deploys_and_heals_and_destroys_only_what_is_approved(estate, workspa
 
 def test_a_false_gone_drops_nothing_from_the_state(estate, workspace):
     with Vault() as vault, HttpProxy(vault.url) as proxy:
-        provider = f"""
-            provider "vault" {{
-              address          = "{proxy.url}"
-              token            = "{TOKEN}"
-              skip_child_token = true
-              max_retries      = 0
-            }}
-            resource "vault_auth_backend" "lied_about" {{ type = "userpass" }}
-        """
+        provider = vault_at(proxy)
+        provider += 'resource "vault_auth_backend" "lied_about" { type = "userpass" }'
         other = 'resource "terraform_data" "other" {}'
         estate.write(provider)
         estate.by_hand("init")
@@ -124,17 +115,7 @@ def test_a_false_gone_drops_nothing_from_the_state(estate, workspace):
 def test_after_a_kill_it_imports_what_it_made_clears_its_lock_and_holds_the_rest(
     estate, workspace, consul, to_consul, states
 ):
-    made, doubted = f"{estate.name}-made", f"{estate.name}-doubted"
-    base = (states.backend, consul_at(to_consul), FIRST)
-    estate.existing(*base)
-    estate.write(*base, token("made", made), token("doubted", doubted, after="made"))
-    estate.declare(local=False)
-    with to_consul.inject(Hang(landed=True), when=writes(doubted)):
-        run = workspace.popen("apply", "-f", "manifests")
-        eventually(lambda: consul.tokens(doubted), "the second create", timeout=120)
-        eventually(lambda: estate.has_stored(*consul.tokens(made)), "the first id to be stored")
-        cut_power(run)
-    assert states.lock
+    made, doubted = kill_between_two_creates(estate, consul, to_consul, states)
 
     report = workspace.apply("--yes")
 

@@ -1,12 +1,13 @@
 """What is concluded from a plan, for cases that are slow to bring about on real servers."""
 
+import hashlib
 import json
 
 import pytest
 
 from reconciler.model.secrets import MASK, Secrets
 from reconciler.providers import BackendError, SpecError, Target
-from reconciler.providers.opentofu.formats import parse_plan, parse_state
+from reconciler.providers.opentofu.formats import parse_plan, parse_schemas, parse_state
 from reconciler.providers.opentofu.masking import Masker
 from reconciler.providers.opentofu.reading import check_spelling
 from reconciler.providers.opentofu.root import Member, _is_allowed
@@ -39,7 +40,7 @@ def surveyed(*changes, account="1", drift=(), sensitive=False, unstored="", **se
     plan["prior_state"] = {"values": {"root_module": {"resources": [canary]}}}
     plan["configuration"] = {"root_module": {"variables": {"pw": {"sensitive": sensitive}}}}
     resources = [
-        stored("managed", "role", each["name"], id=each["name"])
+        stored("managed", "role", each["name"], id=each["name"], **each.get("stored", {}))
         for each in (*changes, *drift)
         if each["name"] != unstored
     ]
@@ -48,7 +49,10 @@ def surveyed(*changes, account="1", drift=(), sensitive=False, unstored="", **se
         "", None, spec, {"vars": spec.vars}, secret_fields=("/vars/pw",) * bool(spec.vars)
     )
     parsed = parse_plan(json.dumps(plan).encode()), parse_state(json.dumps(state).encode())
-    return survey(*parsed, root, "", Masker(Secrets()), "copy-1")
+    disk = {"attributes": {"size": {"optional": True}, "uuid": {"computed": True}}}
+    types = {"role": {"block": {"block_types": {"disk": {"block": disk}}}}}
+    schemas = json.dumps({"provider_schemas": {"": {"resource_schemas": types}}}).encode()
+    return survey(*parsed, parse_schemas(schemas), root, "", Masker(Secrets()), "copy-1")
 
 
 def reason(found):
@@ -104,6 +108,42 @@ def test_unmarked_copies_of_a_secret_are_masked():
     hidden = (MASK, MASK)
     assert shown(sensitive=True) == {"all": hidden, "size": ("small", "large"), "tags/pw": hidden}
     assert shown(sensitive=False) == {"all": hidden, "size": hidden, "tags": hidden}
+
+
+def test_a_hash_of_a_secret_is_masked():
+    before = {"content": "a-secret", "sum": hashlib.md5(b"a-secret").hexdigest()}
+    change = role("a", "delete", before=before, after=None, before_sensitive={"content": True})
+    assert {each.live for each in surveyed(change).instances["role.a"].diff} == {MASK}
+
+
+def updated(before, after, stored=None, **change):
+    change = role("a", "update", before=before, after=after, **change)
+    return surveyed(change | {"stored": before if stored is None else stored}).instances["role.a"]
+
+
+def test_an_edit_that_drops_data_is_a_loss_and_a_repair_is_none():
+    many = dict.fromkeys(map(str, range(12)), "")
+    disks, rules = [{"size": 1, "uuid": "x"}, {"size": 2, "uuid": "y"}], [{"uuid": "x"}] * 2
+
+    assert updated({"keys": many}, {"keys": {"0": ""}}).lost == ("keys",)
+    assert updated({"rule": rules}, {"rule": []}).lost == ("rule",)
+    assert updated({"disk": disks}, {"disk": disks[:1]}).lost == ("disk",)
+    assert not updated({"rule": rules}, {"rule": rules[:1]}).lost
+    assert not updated({"tags": many, "roles": list(many)}, {"tags": None, "roles": []}).lost
+    assert not updated({"disk": disks}, {"disk": disks[:1]}, stored={"disk": disks[:1]}).lost
+    for unknown in (True, dict.fromkeys(many, True)):
+        after = {} if unknown is True else {"keys": {}}
+        assert not updated({"keys": many}, after, after_unknown={"keys": unknown}).lost
+
+
+def test_a_secret_is_not_taken_to_be_removed_unless_another_takes_its_place():
+    marks = {f"{side}_sensitive": {"password": True, "key": True} for side in ("before", "after")}
+    before = {"password": "old-secret", "key": None}
+
+    assert "former password" in updated(before, {"password": None}, **marks).hazard
+    assert not updated(before, {"password": "new-secret"}, **marks).hazard
+    assert not updated(before, {"password": None, "key": "new-secret"}, **marks).hazard
+    assert not updated(before, {"password": None}, stored={}, **marks).hazard
 
 
 def test_a_delete_waits_while_another_instance_has_its_name():
@@ -196,6 +236,28 @@ def test_a_path_that_leads_out_of_the_copy_is_followed_or_refused(tmp_path):
     for path in ("dirname(abspath(path.root))", '"${local.here}/../common"'):
         with pytest.raises(SpecError, match=r"main\.tf:2: "):
             copied({"live/main.tf": f'\na = fileset({path}, "*")'})
+
+
+def test_a_remote_module_may_look_only_at_what_the_copy_holds(tmp_path):
+    root, remote = tmp_path / "repository" / "live", tmp_path / "package" / "module"
+    for each in (root, remote, remote.with_name("own")):
+        each.mkdir(parents=True)
+
+    def check(path, local=""):
+        (root / "main.tf").write_text(local)
+        (remote / "main.tf").write_text(f'a = fileset({path}, "*")')
+        read_sources(root, ()).check_remote("m", remote)
+
+    for path in ('"${path.module}/../own"', '"../own"', "path.root"):
+        check(path)
+    for path, name in (
+        ('"${path.root}/../own"', "../own"),
+        ('"../common"', "../common"),
+        ("dirname(abspath(path.root))", ".."),
+    ):
+        with pytest.raises(SpecError, match=f'of the module m .* copied = "{name}"'):
+            check(path)
+        check(path, f'locals {{ copied = "{name}" }}')
 
 
 def test_the_names_that_files_of_variables_assign(tmp_path):

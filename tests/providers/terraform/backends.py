@@ -39,7 +39,7 @@ def role(name, lifecycle=None, **config):
 
 
 def vault_backend(url, **spec):
-    config = {"address": url, "token": TOKEN, "skip_child_token": True, "max_retries": 0}
+    config = {"address": url, "token": TOKEN, "skip_child_token": True}
     return backend("vault", config, **spec)
 
 

@@ -150,17 +150,21 @@ def test_a_delete_is_believed_only_once_the_object_has_changed(workspace, vault,
     assert (rule.hits, vault.read(f"secret/data/{name}")) == (1, None)
 
 
-def test_a_failed_delete_and_a_false_read_do_not_forget_the_object(
+def test_a_delete_that_fails_or_is_faked_and_a_false_read_do_not_forget_the_object(
     workspace, vault, proxy, name, secret
 ):
-    workspace.write(vault_backend(proxy.url), secret | {"lifecycle": UNPROTECTED})
+    other = resource(
+        "other", "vault_generic_secret", {"path": f"secret/{name}-other", "data_json": "{}"}
+    )
+    workspace.write(vault_backend(proxy.url), secret | {"lifecycle": UNPROTECTED}, other)
     workspace.apply(expect=0)
-    workspace.write(vault_backend(proxy.url))
-    with (
-        proxy.inject(Reply(403, "{}"), when=lambda request: request.method == "DELETE") as delete,
-        proxy.inject(NOT_FOUND, when=lambda request: delete.hits > 0 and name in request.path),
-    ):
-        assert workspace.apply("--yes").statuses == {address(name): "Held"}
+    workspace.write(vault_backend(proxy.url), other)
+    for answer in (Reply(403, "{}"), Reply(204)):
+        with (
+            proxy.inject(answer, when=lambda request: request.method == "DELETE") as delete,
+            proxy.inject(NOT_FOUND, when=lambda r, delete=delete: delete.hits and name in r.path),
+        ):
+            assert workspace.apply("--yes").statuses[address(name)] == "Held"
     workspace.apply("--yes", expect=0)
     assert vault.read(f"secret/data/{name}") is None
 

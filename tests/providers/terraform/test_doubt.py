@@ -59,7 +59,8 @@ def test_a_named_object_is_ours_after_the_daemon_is_killed_in_its_create(
 def test_a_blind_create_in_doubt_is_held_until_import_or_approve(workspace, vault, proxy, name):
     kept, redone = f"{name}-kept", f"{name}-redone"
     workspace.write(vault_backend(proxy.url), entity(kept), entity(redone))
-    with proxy.inject(LoseReply(instead=Reply(400, "{}")), when=writes):
+    # After this answer the plugin would send it again, if that were left to it.
+    with proxy.inject(LoseReply(instead=Reply(502, "{}")), when=writes):
         report = workspace.apply()
     assert set(report.statuses.values()) == {"Held"}
     assert "reconciler import" in report[address(kept)]["message"]

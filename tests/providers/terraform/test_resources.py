@@ -14,6 +14,7 @@ from tests.providers.terraform.backends import (
     address,
     approve,
     consul_backend,
+    keys,
     output,
     resource,
     role,
@@ -215,10 +216,35 @@ def test_a_type_that_imports_what_does_not_exist_is_created_but_never_over_a_str
         config = {"path_prefix": f"{name}/{label}/", "subkeys": {"a": "declared"}}
         return resource(label, "consul_key_prefix", config, config["path_prefix"])
 
-    consul.put(f"{name}/theirs/b", "foreign")
-    workspace.write(consul_backend(consul), prefix("new"), prefix("theirs"))
-    assert workspace.apply().statuses == {address("new"): "Synced", address("theirs"): "Conflict"}
-    assert consul.keys(name) == {"new/a": "declared", "theirs/b": "foreign"}
+    foreign = dict.fromkeys(("theirs/b", "blind", "taken"), "foreign")
+    for path, value in foreign.items():
+        consul.put(f"{name}/{path}", value)
+    # Nothing can look these up, but a read shows what their creates would overwrite.
+    blind = keys("blind", name, {"blind": "declared"})
+    taken = keys("taken", name, {"taken": "declared"}, lifecycle={"adopt": "always"})
+    workspace.write(consul_backend(consul), prefix("new"), prefix("theirs"), blind, taken)
+    statuses = workspace.apply().statuses
+    assert {statuses[address(each)] for each in ("new", "taken")} == {"Synced"}
+    assert {statuses[address(each)] for each in ("theirs", "blind")} == {"Conflict"}
+    assert consul.keys(name) == foreign | {"new/a": "declared", "taken": "declared"}
+
+
+def test_an_edit_that_empties_a_map_waits_and_a_repair_does_not(workspace, consul, name):
+    def apply(subkeys):
+        config = {"path_prefix": f"{name}/", "subkeys": dict.fromkeys(subkeys, "declared")}
+        workspace.write(consul_backend(consul), resource(name, "consul_key_prefix", config))
+        return workspace.apply("--yes")[address(name)]
+
+    apply("abc")
+    for number in range(12):
+        consul.put(f"{name}/{number}", "by hand")
+    assert (apply("ab")["status"], set(consul.keys(name))) == ("Synced", {"a", "b"})
+    entry = apply("")
+    assert (entry["reason"], set(consul.keys(name))) == ("Protected", {"a", "b"})
+    losses = workspace.plan()[address(name)]["losses"]
+    assert losses == [{"id": f"{entry['id']}/subkeys", "holdsData": True}]
+    approve(workspace, name)
+    assert (apply("")["status"], consul.keys(name)) == ("Synced", {})
 
 
 def test_a_state_that_a_newer_plugin_stored_is_refused(workspace, db, name):

@@ -11,6 +11,7 @@ from reconciler.providers.terraform.plugin.diagnostics import rejection_in
 from tests.providers.terraform.backends import (
     UNPROTECTED,
     address,
+    approve,
     backend,
     consul_backend,
     keys,
@@ -42,10 +43,18 @@ def test_a_password_is_set_changed_and_removed_and_never_rewritten(workspace, db
 
     workspace.env["PASSWORD"] = "second_secret"
     workspace.write(db.backend(), fed, path, role(literal, login=True))
-    results += [workspace.plan(), workspace.apply(expect=0), workspace.run("history", expect=0)]
+    results += [workspace.plan(), workspace.apply(), workspace.run("history", expect=0)]
     assert [each["path"] for each in results[2][address(name)]["diff"]] == ["config/password"]
     removal = {"path": "config/password", "live": "(secret)", "desired": None}
     assert results[2][address(literal)]["diff"] == [removal]
+    # The plugin accepts the removal, and leaves the password in force.
+    assert db.has_password(literal, "typed-secret")
+    assert [a for a, status in results[3].statuses.items() if status != "Synced"] == [
+        address(literal)
+    ]
+    assert "former password is gone" in results[3][address(literal)]["message"]
+    approve(workspace, literal)
+    results += [workspace.apply(expect=0)]
     assert db.has_password(name, "second_secret")
     settings = db.execute(f"SELECT rolconfig FROM pg_roles WHERE rolname = '{unflagged}'")
     assert "search_path=second_secret" in settings[0][0]

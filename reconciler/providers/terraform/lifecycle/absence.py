@@ -10,7 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import anyio
 
+from reconciler.model.loss import is_mass
 from reconciler.providers import Absent, Key, Unknown
+from reconciler.providers.support.terraform import is_most_of_type
 from reconciler.providers.terraform.concurrency import each
 from reconciler.providers.terraform.lifecycle.canary import Canary, Reading
 from reconciler.providers.terraform.lifecycle.memo import Stored, Wrote
@@ -23,10 +25,6 @@ from reconciler.providers.terraform.values.tree import texts_in
 # The least and the most time between the two null reads.
 GAP_SECONDS = 2
 _STALE_SECONDS = 20
-# More than half of a type, if at least this many.
-_MANY_OF_TYPE = 3
-# As for a mass delete.
-_MANY_OF_BACKEND, _SHARE_OF_BACKEND = 10, 0.3
 
 Verdict = Absent | Unknown | Sighting
 
@@ -46,10 +44,10 @@ class Tally:
 
     def mass_loss(self, type_: str) -> str | None:
         gone, present = self.gone[type_], len(self.present.get(type_, ()))
-        if gone >= _MANY_OF_TYPE and gone > present:
+        if is_most_of_type(gone, present):
             return f"{gone} of the {gone + present} objects of type {type_} vanished together"
         gone, present = self.gone.total(), sum(map(len, self.present.values()))
-        if gone > _MANY_OF_BACKEND and gone > _SHARE_OF_BACKEND * (gone + present):
+        if is_mass(gone, gone + present):
             return f"{gone} of the backend's {gone + present} objects vanished together"
         return None
 
@@ -74,7 +72,10 @@ class Absence:
         doubtful = []
         blank = bool(missing) and self._has_gone_blank(canary)
         for subject in missing:
-            if verdict := self._at_sight(subject, canary, blank):
+            deleted = subject.memo.wrote is Wrote.DELETE and not canary.answer
+            if deleted and not await self._others_are_read(subject, read):
+                verdicts[subject.key] = _held(subject, "since its delete, no other is found either")
+            elif verdict := self._at_sight(subject, canary, blank):
                 verdicts[subject.key] = verdict
             elif _needs_proof(subject) and (lacking := await self._new_reader().lacking(subject)):
                 cause = f"it was read without its former {', '.join(lacking)}, which is not stored"
@@ -84,6 +85,23 @@ class Absence:
         if doubtful:
             verdicts |= await self._confirm(doubtful, canary, read)
         return verdicts
+
+    async def _others_are_read(self, subject: Subject, read: Mapping[Key, bool | None]) -> bool:
+        """A fault that fakes a delete and the read after it hides its neighbours too.
+
+        Those are the objects of its type, or else all others. With none, the delete is believed.
+        """
+        assert subject.memo.stored is not None
+        rows = (row for row in self._names.rows if not (row.being_deleted or row.probe.handle))
+        others = {row.key: row.held for row in rows if row.held and not row.memo.tainted}
+        alike = {key: it for key, it in others.items() if it.type == subject.memo.stored.type}
+        witnesses = alike or others
+        if not witnesses or any(read.get(key) for key in witnesses):
+            return True
+        for key in witnesses.keys() - read.keys():
+            if True in await each([witnesses[key]], self._new_reader().exists):
+                return True
+        return False
 
     def _has_gone_blank(self, canary: Reading) -> bool:
         if not canary.question or canary.answer:

@@ -1,30 +1,41 @@
 """Answers `assess`: the plugin validates the config and plans, and nothing is changed."""
 
 from collections.abc import Collection
+from typing import Any
 
 from reconciler.providers import (
     Assessment,
+    Content,
     Difference,
     Equal,
     Invalid,
+    Key,
+    Loss,
     Put,
     Replace,
     SpecError,
     Update,
 )
+from reconciler.providers.support.terraform import loses_data
 from reconciler.providers.terraform.lifecycle.definition import Definition, findability
 from reconciler.providers.terraform.lifecycle.live import Live
 from reconciler.providers.terraform.lifecycle.lookup import GuessFailed, Lookup
-from reconciler.providers.terraform.lifecycle.memo import Attempt
+from reconciler.providers.terraform.lifecycle.memo import Attempt, Finder, Memo
 from reconciler.providers.terraform.lifecycle.planner import Planner, Proposal, ignored_attributes
-from reconciler.providers.terraform.lifecycle.storage import Storage, Wanted
+from reconciler.providers.terraform.lifecycle.storage import Storage, Wanted, entries
 from reconciler.providers.terraform.plugin.diagnostics import Rejection
 from reconciler.providers.terraform.plugin.protocol import Plugin
 from reconciler.providers.terraform.values.differences import differences, masked
 from reconciler.providers.terraform.values.instance import id_of
 from reconciler.providers.terraform.values.redaction import is_sensitive, sensitive_values
-from reconciler.providers.terraform.values.schema import Block
-from reconciler.providers.terraform.values.tree import Values, all_unset, map_nested
+from reconciler.providers.terraform.values.schema import Attribute, Block
+from reconciler.providers.terraform.values.tree import (
+    UNKNOWN,
+    Values,
+    all_unset,
+    map_nested,
+    texts_in,
+)
 
 
 class Assessor:
@@ -43,18 +54,29 @@ class Assessor:
             warnings = await self._plugin.validate(type_, wanted.config)
             notes = (findability(resource.finder), *warnings)
             if put.live is None:
-                await self._planner.create(type_, wanted, put.mark)
-                diff = differences(block, all_unset(block), wanted.config, wanted.secret)
-                claims = Attempt(finder=resource.finder, creates=True).claim()
-                diff = (Difference("type", None, type_), *diff)
-                blind = resource.finder.blind
-                nameless = blind and not _requires_text(block, wanted.config)
-                return Update(diff, notes=notes, claims=claims, blind=blind, nameless=nameless)
+                return await self._create(put, resource.finder, wanted, notes)
             return await self._compare(put, put.live.body, wanted, (*notes, *put.live.body.notes))
         except SpecError as error:
             return Invalid("InvalidSpec", str(error), error.pointer)
         except Rejection as rejection:
             return Invalid("InvalidSpec", str(rejection), rejection.spec_pointer)
+
+    async def _create(
+        self, put: Put[Definition, Live], finder: Finder, wanted: Wanted, notes: tuple[str, ...]
+    ) -> Update:
+        block = self._plugin.schema(finder.type).block
+        plan = await self._planner.create(finder.type, wanted, put.mark)
+        diff = differences(block, all_unset(block), wanted.config, wanted.secret)
+        # What stands where we have had an object is what our own delete has left.
+        unseen = finder.blind and Memo.load(put.memo).stored is None
+        return Update(
+            (Difference("type", None, finder.type), *diff),
+            notes=notes,
+            claims=Attempt(finder=finder, creates=True).claim(),
+            blind=finder.blind,
+            nameless=finder.blind and not _requires_text(block, wanted.config),
+            overwrites=unseen and await Lookup(self._plugin, self._owner).is_occupied(plan, wanted),
+        )
 
     async def _compare(
         self, put: Put[Definition, Live], live: Live, wanted: Wanted, notes: tuple[str, ...]
@@ -74,15 +96,39 @@ class Assessor:
             return await self._replace(put, wanted, diff, cause, notes)
         if proposal.changed or live.distrust:
             claims = await self._new_name(put, wanted) if live.renamed else {}
-            return Update(diff, hazard=live.distrust, notes=notes, claims=claims)
+            losses = self._losses(put.key, live, proposal)
+            return Update(diff, hazard=live.distrust, notes=notes, claims=claims, losses=losses)
         for name in proposal.unsent:
             if name in live.hashes:
                 message = "has changed, but the plugin writes it only when its version changes too"
                 raise SpecError(f"/config/{name}", message)
+        ignored = ignored_attributes(self._plugin.schema(type_).block, put.ignore)
+        if lingering := [name for name in live.lingering if name not in ignored]:
+            hazard = (
+                f"the plugin does not show that the former {', '.join(lingering)} is gone; "
+                "declare a new one, or remove it by hand and approve"
+            )
+            diff = tuple(masked(name, True, None) for name in lingering)
+            return Update(diff, hazard=hazard, notes=notes)
         unverified = (
             f"{name} is write-only, and was not written by us" for name in proposal.unsent
         )
         return Equal((*notes, *unverified))
+
+    def _losses(self, key: Key, live: Live, proposal: Proposal) -> tuple[Loss, ...]:
+        """What an edit drops. A repair drops only what was added by hand, and never waits."""
+        block, planned = self._plugin.schema(live.instance.type).block, proposal.plan.planned
+        assert planned is not None
+        return tuple(
+            Loss(f"{key}/{name}", Content.DATA)
+            for name, declared in (live.memo.stored.declared if live.memo.stored else {}).items()
+            if name in proposal.changed and planned.values[name] is not UNKNOWN
+            if loses_data(
+                declared,
+                entries(block, name, planned.values),
+                generated=_holds_generated(block[name], live.instance.values[name]),
+            )
+        )
 
     async def _new_name(self, put: Put[Definition, Live], wanted: Wanted) -> dict[str, str]:
         """Claim it only while it is vacant, so that after a lost reply it leads to no stranger."""
@@ -140,6 +186,17 @@ def _requires_text(block: Block, config: Values) -> bool:
     for name, attribute in block.items():
         map_nested(attribute, config[name], lambda b, v: found.append(_requires_text(b, v)))
     return any(found)
+
+
+def _holds_generated(attribute: Attribute, value: Any) -> bool:
+    """Whether one of its blocks has a text that only the backend can set, such as an id."""
+    found: list[Any] = []
+
+    def collect(block: Block, item: Values) -> None:
+        found.extend(item[name] for name, each in block.items() if not each.settable)
+
+    map_nested(attribute, value, collect)
+    return any(texts_in(found))
 
 
 def generated_secrets(block: Block, config: Values) -> list[str]:

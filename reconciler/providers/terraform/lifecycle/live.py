@@ -21,6 +21,8 @@ class Live(Value):
     """Why the read may be false, so that nothing is written on its word alone."""
     blanked: tuple[str, ...] = ()
     """Declared attributes that were set and now read as empty, as they do from a broken proxy."""
+    lingering: tuple[str, ...] = ()
+    """Secrets that are no longer declared, and that no read shows to be gone."""
     renamed: bool = False
     """The manifest gives it another name than it has."""
     unrecorded: bool = False

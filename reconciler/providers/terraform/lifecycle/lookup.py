@@ -13,12 +13,19 @@ from reconciler.providers.terraform.lifecycle.definition import digest_of
 from reconciler.providers.terraform.lifecycle.memo import Finder
 from reconciler.providers.terraform.lifecycle.storage import Wanted
 from reconciler.providers.terraform.plugin.diagnostics import Rejection
-from reconciler.providers.terraform.plugin.protocol import Plugin
+from reconciler.providers.terraform.plugin.protocol import Plan, Plugin
 from reconciler.providers.terraform.values.ids import is_name
 from reconciler.providers.terraform.values.instance import Instance, id_of
 from reconciler.providers.terraform.values.proposal import propose
 from reconciler.providers.terraform.values.tags import mark_in
-from reconciler.providers.terraform.values.tree import UNKNOWN, all_unset, is_empty, known, without
+from reconciler.providers.terraform.values.tree import (
+    UNKNOWN,
+    all_unset,
+    is_empty,
+    known,
+    texts_in,
+    without,
+)
 
 _MADE_UP = "-4f1c9e"
 
@@ -111,6 +118,25 @@ class Lookup:
             return await self.find(finder, wanted, lambda _: True) is None
         except GuessFailed:
             return False  # the name is not the id, so it could not find the object later either
+
+    async def is_occupied(self, create: Plan, wanted: Wanted) -> bool:
+        """Whether other values stand where a blind create would put its own.
+
+        Many types are read by their settings, whatever their id. The others say gone, or fail.
+        """
+        assert create.planned is not None
+        schema = self._plugin.schema(create.planned.type)
+        values = known(schema.type, create.planned.values)
+        values |= {"id": _MADE_UP} if "id" in values else {}
+        try:
+            found = await self._plugin.read(replace(create.planned, values=values))
+        except BackendError:
+            return False
+        ours = set(texts_in([values, wanted.config]))
+        given = (
+            [found.values[n] for n, v in wanted.config.items() if v is not None] if found else []
+        )
+        return any(text and text not in ours and _MADE_UP not in text for text in texts_in(given))
 
     async def echoes(self, instance: Instance) -> bool:
         """Whether an object that does not exist reads just the same, so this read shows nothing."""

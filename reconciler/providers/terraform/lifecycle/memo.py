@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from reconciler.model.value import Value
 
+# In `Stored.hashes`: the plugin was told to remove this secret, and may not have done so.
+REMOVED = "removed"
+
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
@@ -31,6 +34,8 @@ class Stored(_Record):
     """Attributes of which only what a manifest gave in clear is kept."""
     secret_id: bool = False
     """The id quotes a secret or a quick hash of one, and so is no output."""
+    declared: dict[str, int] = {}
+    """How many of each attribute's keys or blocks a manifest has put there, and no stranger."""
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ that: every `consul_keys` has the id `consul`, and a name can repeat in another 
 
 from enum import Enum, auto
 
+from reconciler.providers.support.terraform import TAG_ATTRIBUTES
 from reconciler.providers.terraform.lifecycle.memo import physical_id
 from reconciler.providers.terraform.lifecycle.reader import Reader
 from reconciler.providers.terraform.lifecycle.storage import Storage
@@ -14,7 +15,6 @@ from reconciler.providers.terraform.plugin.protocol import Plugin
 from reconciler.providers.terraform.values.ids import naming_attributes
 from reconciler.providers.terraform.values.instance import Instance, id_of
 from reconciler.providers.terraform.values.redaction import is_sensitive
-from reconciler.providers.terraform.values.tags import TAG_ATTRIBUTES
 from reconciler.providers.terraform.values.tree import is_empty
 
 

@@ -22,7 +22,7 @@ from reconciler.providers.terraform.lifecycle.definition import Definition
 from reconciler.providers.terraform.lifecycle.live import Live
 from reconciler.providers.terraform.lifecycle.lookup import GuessFailed
 from reconciler.providers.terraform.lifecycle.memberships import held_by_others
-from reconciler.providers.terraform.lifecycle.memo import Memo, Stored, Wrote, physical_id
+from reconciler.providers.terraform.lifecycle.memo import REMOVED, Memo, Stored, Wrote, physical_id
 from reconciler.providers.terraform.lifecycle.names import Names
 from reconciler.providers.terraform.lifecycle.namesakes import Namesakes
 from reconciler.providers.terraform.lifecycle.reader import Reader, Sighting
@@ -120,6 +120,9 @@ class Observer:
         old = memo.stored if sighting.before else None
         equal = [n for n, v in wanted.config.items() if v is not None and instance.values[n] == v]
         hashes = await self._storage.hashes(old.hashes if old else {}, wanted, equal)
+        removed = [n for n in schema.block if hashes.get(n) == REMOVED and not wanted.config.get(n)]
+        lingering = tuple([n for n in removed if not await reader.shows_removal(instance, n)])
+        hashes = {name: h for name, h in hashes.items() if name in lingering or name not in removed}
         stored = self._storage.seal(instance, wanted, hashes, old)
 
         blanked = _blanked(sighting, wanted.config, schema.needs)
@@ -159,6 +162,7 @@ class Observer:
             taint=taint,
             distrust=distrust,
             blanked=blanked,
+            lingering=lingering,
             renamed=_is_renamed(subject, stored),
             unrecorded=memo.stored is None,
             lent=lent,

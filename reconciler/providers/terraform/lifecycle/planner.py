@@ -7,16 +7,14 @@ from reconciler.model import pointer
 from reconciler.model.value import Value, replace
 from reconciler.providers import Mark, SpecError
 from reconciler.providers.terraform.lifecycle.live import Live
-from reconciler.providers.terraform.lifecycle.storage import Storage, Wanted
+from reconciler.providers.terraform.lifecycle.memo import REMOVED
+from reconciler.providers.terraform.lifecycle.storage import FORMER_SECRET, Storage, Wanted
 from reconciler.providers.terraform.plugin.protocol import Plan, Plugin
 from reconciler.providers.terraform.values.conversion import convert_value, did_you_mean
 from reconciler.providers.terraform.values.instance import Instance
 from reconciler.providers.terraform.values.schema import Attribute, Block, Schema
 from reconciler.providers.terraform.values.tags import with_mark
 from reconciler.providers.terraform.values.tree import Values, canonical, is_empty, plain, without
-
-# Stands for a secret that is no longer declared, and that cannot be read.
-_FORMER_SECRET = "(former secret)"
 
 
 class Proposal(Value):
@@ -47,7 +45,9 @@ class Planner:
             config[name] = sorted({*(config[name] or ()), element}, key=canonical)
         unchanged = await self._storage.unchanged(live.hashes, wanted)
         unsent = tuple(name for name in _write_only(schema.block, config) if name not in unchanged)
-        prior = _with(prior, _provocations(schema.block, live, config, unsent))
+        provoked = _provocations(schema.block, live, config, unsent)
+        ignored = ignored_attributes(schema.block, ignore)
+        prior = _with(prior, {n: value for n, value in provoked.items() if n not in ignored})
         plan = await self._plugin.plan(prior.type, prior, config)
         assert plan.planned is not None
         # A secret was put back as the manifest has it, and the plugin may store it normalised.
@@ -116,8 +116,9 @@ def _provocations(block: Block, live: Live, config: Values, unsent: Sequence[str
     for name in live.hashes.keys() & block.keys():
         attribute = block[name]
         removed = config[name] is None and is_empty(live.instance.values[name])
-        if removed and attribute.type == "string" and _is_enforced(attribute):
-            values[name] = _FORMER_SECRET
+        due = removed and live.hashes[name] != REMOVED
+        if due and attribute.type == "string" and _is_enforced(attribute):
+            values[name] = FORMER_SECRET
     for name in unsent:
         # By convention, a write-only value is sent when its `_version` changes.
         version = config.get(f"{name}_version")

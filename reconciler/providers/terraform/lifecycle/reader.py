@@ -5,11 +5,13 @@ from reconciler.providers import BackendError
 from reconciler.providers.terraform.lifecycle.lookup import GuessFailed, Lookup
 from reconciler.providers.terraform.lifecycle.memo import Attempt, Stored, Wrote, physical_id
 from reconciler.providers.terraform.lifecycle.names import Names, belongs_to
-from reconciler.providers.terraform.lifecycle.storage import Storage
+from reconciler.providers.terraform.lifecycle.storage import FORMER_SECRET, Storage
 from reconciler.providers.terraform.lifecycle.subject import Subject
+from reconciler.providers.terraform.plugin.diagnostics import Rejection
 from reconciler.providers.terraform.plugin.protocol import Plugin
 from reconciler.providers.terraform.values.instance import Instance, id_of, outlasts_delete
 from reconciler.providers.terraform.values.redaction import matches
+from reconciler.providers.terraform.values.tree import is_empty
 
 
 class Sighting(Value):
@@ -68,6 +70,18 @@ class Reader:
     async def lacking(self, subject: Subject) -> list[str]:
         stored = subject.memo.stored
         return await self._storage.lacking(stored, subject.wanted(stored.type)) if stored else []
+
+    async def shows_removal(self, instance: Instance, name: str) -> bool:
+        """Whether a read takes a made-up secret away. A plugin that cannot tell repeats it."""
+        attribute = self._plugin.schema(instance.type).block[name]
+        if attribute.write_only or attribute.type != "string":
+            return False
+        told = replace(instance, values={**instance.values, name: FORMER_SECRET})
+        try:
+            again = await self._plugin.read(told)
+        except Rejection:
+            return False
+        return again is not None and is_empty(again.values[name])
 
     async def exists(self, stored: Stored) -> bool:
         self._require_type(stored.type)

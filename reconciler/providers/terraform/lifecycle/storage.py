@@ -5,18 +5,18 @@ from collections.abc import Collection, Mapping
 from reconciler.model import pointer
 from reconciler.model.value import Value, field
 from reconciler.providers import Context, Target
+from reconciler.providers.support.terraform import entries_in
 from reconciler.providers.terraform.lifecycle.definition import Definition, secret_attributes
 from reconciler.providers.terraform.lifecycle.memo import Stored
 from reconciler.providers.terraform.plugin.protocol import Plugin
 from reconciler.providers.terraform.values import redaction
 from reconciler.providers.terraform.values.ids import is_part_of
 from reconciler.providers.terraform.values.instance import Instance, id_of
-from reconciler.providers.terraform.values.tree import (
-    Values,
-    is_empty,
-    texts_in,
-    without,
-)
+from reconciler.providers.terraform.values.schema import Block
+from reconciler.providers.terraform.values.tree import Values, is_empty, texts_in, without
+
+# Stands for a secret that is no longer declared, and that cannot be read.
+FORMER_SECRET = "(former secret)"
 
 
 class Wanted(Value):
@@ -148,6 +148,7 @@ class Storage:
             partial=tuple(partial),
             secret_id=bool(former and same_id and former.secret_id)
             or redaction.id_is_secret(schema.block, instance.values, withheld, texts),
+            declared=_declared(schema.block, instance.values, wanted.config, former),
         )
 
     @property
@@ -157,3 +158,17 @@ class Storage:
     def _identity_version(self, type_: str) -> int:
         schema = self._plugin.catalog.identity(type_)
         return schema.version if schema else 0
+
+
+def entries(block: Block, name: str, values: Values) -> int:
+    """The keys of a map, or the repeated blocks. An object's attributes are neither."""
+    is_collection = block[name].type[0] in ("map", "list", "set")
+    return entries_in(name, values.get(name)) if is_collection else 0
+
+
+def _declared(block: Block, live: Values, config: Values, former: Stored | None) -> dict[str, int]:
+    """What an edit has taken out of the config counts for as long as the object has it."""
+    earlier = former.declared if former else {}
+    given = {name: max(entries(block, name, config), earlier.get(name, 0)) for name in block}
+    counts = {name: min(count, entries(block, name, live)) for name, count in given.items()}
+    return {name: count for name, count in sorted(counts.items()) if count}

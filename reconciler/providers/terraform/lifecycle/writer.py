@@ -20,17 +20,18 @@ from reconciler.providers import (
     SpecError,
     Step,
 )
+from reconciler.providers.support.terraform import TAG_ATTRIBUTES
 from reconciler.providers.terraform.lifecycle.definition import Definition
 from reconciler.providers.terraform.lifecycle.live import Live
-from reconciler.providers.terraform.lifecycle.memo import Memo, Wrote, physical_id
+from reconciler.providers.terraform.lifecycle.memo import REMOVED, Memo, Wrote, physical_id
 from reconciler.providers.terraform.lifecycle.planner import Planner, ignored_attributes
 from reconciler.providers.terraform.lifecycle.storage import Storage, Wanted
 from reconciler.providers.terraform.lifecycle.twins import with_former
 from reconciler.providers.terraform.plugin.diagnostics import Rejection
 from reconciler.providers.terraform.plugin.protocol import Plan, Plugin
 from reconciler.providers.terraform.values.instance import Instance, outlasts_delete
-from reconciler.providers.terraform.values.redaction import hash_secret
-from reconciler.providers.terraform.values.tags import TAG_ATTRIBUTES, without_mark
+from reconciler.providers.terraform.values.redaction import hash_secret, is_sensitive
+from reconciler.providers.terraform.values.tags import without_mark
 from reconciler.providers.terraform.values.tree import UNKNOWN, without
 
 _PARALLEL_APPLIES = 32
@@ -95,7 +96,9 @@ class Writer:
             return Outdated()
         news = replace(live.memo, wrote=Wrote.UPDATE, error="", tainted=False, unmarked=not marking)
         if not proposal.changed:
-            return Done(receipt=self._receipt(put, live.instance, live.hashes, news))
+            # A person has said that these are gone, unless they are ignored.
+            hashes = {name: h for name, h in live.hashes.items() if name not in live.lingering}
+            return Done(receipt=self._receipt(put, live.instance, hashes, news))
         after, error = await self._apply(proposal.plan)
         if after is None or error:
             # Whether a secret was written is now unknown, so it is written again either way.
@@ -108,6 +111,10 @@ class Writer:
         block = self._plugin.schema(type_).block
         written = block.keys() - ignored_attributes(block, put.ignore)
         hashes = await self._storage.hashes(live.hashes, wanted, written)
+        # A secret that takes another's place, as `password_wo` does, overwrites it.
+        if hashes.keys() <= live.hashes.keys():
+            removed = (live.hashes.keys() - hashes.keys()) & block.keys()
+            hashes |= {name: REMOVED for name in removed if is_sensitive(block[name])}
         return Done(receipt=self._receipt(put, after, hashes, news))
 
     async def _delete(self, delete: Delete[Live]) -> Outcome:

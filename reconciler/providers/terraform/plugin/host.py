@@ -10,6 +10,7 @@ import anyio
 from google.protobuf.message import DecodeError
 
 from reconciler.providers import BackendError, Context, SpecError
+from reconciler.providers.support.terraform import AWS_NO_RESENDS
 from reconciler.providers.terraform.fields import TerraformConfig
 from reconciler.providers.terraform.plugin import binary, cache, wire
 from reconciler.providers.terraform.plugin.diagnostics import rejection_in
@@ -17,9 +18,11 @@ from reconciler.providers.terraform.plugin.process import Process
 from reconciler.providers.terraform.values.conversion import convert_block
 from reconciler.providers.terraform.values.redaction import sensitive_texts
 from reconciler.providers.terraform.values.schema import Catalog
+from reconciler.providers.terraform.values.tree import Values
 
 CAPABILITIES = {"write_only_attributes_allowed": True}
 _TERRAFORM_VERSION = "1.11.0"
+_RETRY_SETTINGS = ("max_retries", "retries")
 _PARALLEL_CALLS = 10
 _START_SECONDS = 120
 _LIFETIME_SECONDS = 3600
@@ -180,13 +183,17 @@ class Host:
         config = convert_block(schema.block, self._config.config, "/config")
         for secret in sensitive_texts(schema.block, config):
             self._context.secrets.add(secret)
-        request = {
-            "config": wire.encode(schema.type, config),
-            "terraform_version": _TERRAFORM_VERSION,
-            "client_capabilities": CAPABILITIES,
-        }
-        reply = await self._within(_START_SECONDS, process, "ValidateProviderConfig", request)
-        if rejection := rejection_in(reply.diagnostics, self._context.secrets):
+        # A plugin may refuse our defaults, and then keeps its own.
+        for defaults in (_without_resends(self.catalog, config), {}):
+            request = {
+                "config": wire.encode(schema.type, config | defaults),
+                "terraform_version": _TERRAFORM_VERSION,
+                "client_capabilities": CAPABILITIES,
+            }
+            reply = await self._within(_START_SECONDS, process, "ValidateProviderConfig", request)
+            if not (rejection := rejection_in(reply.diagnostics, self._context.secrets)):
+                break
+        if rejection:
             raise SpecError(rejection.spec_pointer, str(rejection))
         # It may take several requests to log in.
         reply = await self._within(3 * self._context.timeout, process, "ConfigureProvider", request)
@@ -214,3 +221,11 @@ class Host:
             await process.call("StopProvider", {})
             await anyio.sleep_forever()
         process.child.kill()
+
+
+def _without_resends(catalog: Catalog, config: Values) -> Values:
+    """The settings that keep a plugin from resending a create, which would make a second object."""
+    none = AWS_NO_RESENDS if "aws_caller_identity" in catalog.data_types else 0
+    block = catalog.provider.block
+    offered = (name for name in _RETRY_SETTINGS if name in block and block[name].type == "number")
+    return {name: none for name in offered if config[name] is None}

@@ -28,6 +28,7 @@ from grpclib.reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
 from reconciler.providers import BackendError
 from reconciler.providers.support import processes
+from reconciler.providers.support.terraform import NO_RESENDS
 
 # The cookie is a public constant by which a plugin knows that no person has started it.
 _HANDSHAKE = {
@@ -159,7 +160,7 @@ def _environment(name: str, sockets: str) -> dict[str, str]:
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(withheld)}
     logs = (*_LOGS, f"PROVIDER_{name.upper().replace('-', '_')}")
     quiet = {f"TF_LOG_{log}": "off" for log in logs}
-    return {**inherited, **quiet, **_HANDSHAKE, "PLUGIN_UNIX_SOCKET_DIR": sockets}
+    return {**NO_RESENDS, **inherited, **quiet, **_HANDSHAKE, "PLUGIN_UNIX_SOCKET_DIR": sockets}
 
 
 def _listener_of(address: str) -> int:

@@ -2,7 +2,7 @@
 
 import re
 
-from reconciler.providers.terraform.values.tags import TAG_ATTRIBUTES
+from reconciler.providers.support.terraform import TAG_ATTRIBUTES
 from reconciler.providers.terraform.values.tree import Values, texts_in
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import anyio
 
 from reconciler.model import pointer
+from reconciler.providers.support.terraform import quick_hashes
 from reconciler.providers.terraform.values.schema import Attribute, Block, Type
 from reconciler.providers.terraform.values.tree import (
     UNKNOWN,
@@ -28,7 +29,6 @@ from reconciler.providers.terraform.values.tree import (
 _PROCESS_KEY = secrets.token_bytes(32)
 # A shorter secret is found inside too many unrelated values.
 _SHORTEST = 4
-_FINGERPRINTS = ("md5", "sha1", "sha256", "sha512")
 
 
 def is_sensitive(attribute: Attribute) -> bool:
@@ -121,14 +121,10 @@ def redact_private(private: bytes, texts: Collection[str]) -> bytes:
 
 def _traces(text: str) -> Iterator[str]:
     if len(text) >= _SHORTEST:
-        data = text.encode()
         yield text
         yield canonical(text)[1:-1]
-        yield base64.b64encode(data).decode()
-        for algorithm in _FINGERPRINTS:
-            hashed = hashlib.new(algorithm, data, usedforsecurity=False).digest()
-            yield hashed.hex()
-            yield base64.b64encode(hashed).decode()
+        yield base64.b64encode(text.encode()).decode()
+        yield from quick_hashes(text)
 
 
 def keyed_digest(text: str) -> str:

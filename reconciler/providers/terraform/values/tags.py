@@ -1,12 +1,11 @@
 """The ownership mark, as the tag `reconciler` on types that have a map of `tags`."""
 
 from reconciler.providers import Mark
+from reconciler.providers.support.terraform import TAG_ATTRIBUTES
 from reconciler.providers.terraform.values.schema import Block
 from reconciler.providers.terraform.values.tree import Values
 
 TAG = "reconciler"
-# The AWS plugin repeats the tags, with its `default_tags`, in the second.
-TAG_ATTRIBUTES = ("tags", "tags_all")
 
 
 def has_tags(block: Block) -> bool:

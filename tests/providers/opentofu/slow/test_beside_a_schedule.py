@@ -6,13 +6,14 @@ import pytest
 
 from reconciler.conformance import Hang, HttpProxy, LoseReply, Refuse, Reply
 from testbed.command import eventually
-from testbed.vault import TOKEN, Vault
+from testbed.vault import Vault
 from tests.providers.opentofu.stories import (
     FIRST,
     consul_at,
     cut_power,
     roles,
     token,
+    vault_at,
     writes,
 )
 
@@ -96,15 +97,7 @@ def test_the_server_is_down(runner, estate, consul, to_consul):
 
 def test_an_object_falsely_reads_as_gone(runner, estate):
     with Vault() as vault, HttpProxy(vault.url) as proxy:
-        runner.given(f"""
-            provider "vault" {{
-              address          = "{proxy.url}"
-              token            = "{TOKEN}"
-              skip_child_token = true
-              max_retries      = 0
-            }}
-            resource "vault_auth_backend" "login" {{ type = "userpass" }}
-        """)
+        runner.given(vault_at(proxy), 'resource "vault_auth_backend" "login" { type = "userpass" }')
 
         def reads_it(request):
             return request.method == "GET" and "/auth" in request.path and "sys/" in request.path

@@ -6,21 +6,22 @@ from base64 import b64decode
 
 import pytest
 
-from reconciler.conformance import Hang
+from reconciler.conformance import HttpProxy, LoseReply, Reply
 from testbed.command import Workspace, document, eventually
 from testbed.git import GitServer
 from testbed.kubernetes import ApiServer
 from testbed.terraform import terraform_program
+from testbed.vault import Vault
 from tests.providers.opentofu.stories import (
     FIRST,
     MEMBER,
     consul_at,
-    cut_power,
+    kill_between_two_creates,
     output,
     role,
     roles,
     token,
-    writes,
+    vault_at,
 )
 
 pytestmark = pytest.mark.timeout(900)
@@ -182,16 +183,7 @@ def test_terraform_heals_and_leaves_out_what_waits(estate, workspace, postgres_u
 
 def test_terraform_imports_and_unlocks_after_a_kill(estate, workspace, consul, to_consul, states):
     estate.program = terraform_program()
-    made, doubted = f"{estate.name}-made", f"{estate.name}-doubted"
-    base = (states.backend, consul_at(to_consul), FIRST)
-    estate.existing(*base)
-    estate.write(*base, token("made", made), token("doubted", doubted, after="made"))
-    estate.declare(local=False)
-    with to_consul.inject(Hang(landed=True), when=writes(doubted)):
-        run = workspace.popen("apply", "-f", "manifests")
-        eventually(lambda: consul.tokens(doubted), "the second create", timeout=200)
-        eventually(lambda: estate.has_stored(*consul.tokens(made)), "the first id to be stored")
-        cut_power(run)
+    made, _ = kill_between_two_creates(estate, consul, to_consul, states)
 
     report = workspace.apply("--yes")
 
@@ -288,6 +280,74 @@ def test_files_that_only_a_variable_names_are_not_taken_for_missing(estate, work
     estate.declare()
     workspace.apply(expect=0)
     assert consul.keys(estate.name) == {"a": "x"}
+
+
+def test_a_remote_module_that_looks_outside_the_copy_fails_the_root(estate, workspace, tmp_path):
+    files = 'output "files" { value = fileset("${path.root}/../common", "*") }'
+    estate.write(files, file="remote/main.tf")
+    estate.write("", file="common/a")
+    archive = shutil.make_archive(tmp_path / "remote", "zip", estate.infra / "remote")
+    module = f"""
+        module "m" {{ source = "file://{archive}" }}
+        resource "terraform_data" "files" {{ input = module.m.files }}
+    """
+    estate.existing(module)
+    estate.declare()
+    entry = workspace.apply(expect=1)["TerraformRoot/prod"]
+    assert 'locals { copied = "../common" }' in entry["message"]
+    estate.write(module, 'locals { copied = "../common" }')
+    assert set(workspace.plan(expect=0).actions.values()) == {"none"}
+
+
+def test_a_renamed_root_still_holds_what_has_left_its_state(estate, workspace, consul):
+    address = "consul_acl_token.q"
+    estate.existing(consul_at(consul), FIRST, token("q", estate.name))
+    estate.declare()
+    workspace.apply(expect=0)
+    estate.by_hand("state", "rm", f"-state={estate.state}", address)
+    estate.declare(name="renamed")
+    for _ in range(2):
+        entry = workspace.apply("--yes")[f"TerraformInstance/renamed/{address}"]
+        assert (entry["status"], entry["reason"]) == ("Held", "NotInState")
+    estate.by_hand("import", f"-state={estate.state}", address, *consul.tokens(estate.name))
+    workspace.apply("--yes", expect=0)
+    assert len(consul.tokens(estate.name)) == 1
+    assert not any(each.startswith(MEMBER) for each in workspace.status().statuses)
+
+
+def test_an_update_that_drops_data_waits_and_a_repair_does_not(estate, workspace, consul):
+    def module(keys):
+        prefix = f"""
+            resource "consul_key_prefix" "it" {{
+              path_prefix = "{estate.name}/"
+              subkeys     = {json.dumps(dict.fromkeys(keys, "x"))}
+            }}
+        """
+        return consul_at(consul), prefix
+
+    estate.existing(*module("abc"))
+    for number in range(12):
+        consul.put(f"{estate.name}/{number}", "by hand")
+    estate.write(*module("ab"))
+    estate.declare()
+    workspace.apply(expect=0)
+    estate.write(*module(""))
+    assert estate.seen(workspace.apply("--yes")) == {"consul_key_prefix.it": ("Held", "Protected")}
+    assert set(consul.keys(estate.name)) == {"a", "b"}
+    estate.approve("consul_key_prefix.it")
+    workspace.apply(expect=0)
+    assert consul.keys(estate.name) == {}
+
+
+def test_a_plugin_does_not_resend_a_create(estate, workspace):
+    with Vault() as vault, HttpProxy(vault.url) as proxy:
+        estate.existing(vault_at(proxy), FIRST)
+        estate.write(vault_at(proxy), FIRST, 'resource "vault_identity_entity" "it" {}')
+        estate.declare()
+        with proxy.inject(LoseReply(Reply(502, "{}")), when=lambda r: r.method != "GET"):
+            seen = estate.seen(workspace.apply())
+        assert seen == {"vault_identity_entity.it": ("Held", "CreateInDoubt")}
+        assert len(vault.read("identity/entity/id?list=true")["keys"]) == 1
 
 
 def test_a_password_in_a_bad_connection_string_is_not_shown(estate, workspace):

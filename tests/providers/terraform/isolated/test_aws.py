@@ -12,10 +12,10 @@ from contextlib import ExitStack
 import pytest
 
 from reconciler.conformance import Hang, HttpProxy, LoseReply, Reply, Reset
-from testbed.command import eventually
+from testbed.command import document, eventually
 from testbed.moto import Moto, environment
 from testbed.process import spawn
-from testbed.terraform import Tofu, aws_settings, require_isolation
+from testbed.terraform import Tofu, aws_settings, link_plugins, require_isolation, tofu_program
 from tests.providers.terraform.backends import (
     UNPROTECTED,
     address,
@@ -62,7 +62,7 @@ class Aws:
         )
 
     def declare_in_tofu(self, resources, **settings):
-        self.tofu.write(aws_settings(self.proxy.url) | settings, resources)
+        self.tofu.write(aws_settings(self.proxy.url) | {"max_retries": 1} | settings, resources)
 
     def vpcs(self, cidr):
         found = self.ec2.describe_vpcs()["Vpcs"]
@@ -185,7 +185,38 @@ def test_a_create_that_the_plugin_resends_is_reported(aws, workspace):
     assert any(spare in note and "duplicate" in note for note in entry["notes"])
 
 
-def test_without_resends_a_lost_reply_ends_as_one_object(aws, workspace, name):
+def test_the_plugin_resends_no_create_of_a_root(aws, workspace):
+    settings = aws_settings(aws.proxy.url)
+    providers = [settings, settings | {"alias": "other"}]
+    first = {"terraform_data.first": {}}
+    aws.tofu.write(providers, first)
+    aws.tofu.apply()
+    own, aliased = {"cidr_block": "10.15.0.0/16"}, {"cidr_block": "10.16.0.0/16"}
+    vpcs = {"aws_vpc.own": own, "aws_vpc.aliased": aliased | {"provider": "aws.other"}}
+    aws.tofu.write(providers, first | vpcs)
+    env = {
+        "TF_CLI_CONFIG_FILE": str(
+            link_plugins(workspace.directory, [aws.tofu.source.partition("/")[2]])
+        )
+    }
+    root = {"dir": str(aws.tofu.directory), "state": str(aws.tofu.state_file)}
+    workspace.write(
+        document(
+            "Backend", "tofu", {"provider": "opentofu", "program": str(tofu_program()), "env": env}
+        ),
+        document("TerraformRoot", "prod", root),
+    )
+    with aws.proxy.inject(LoseReply(), when=action("CreateVpc")):
+        report = workspace.finish(
+            workspace.popen("apply", "-f", "manifests", "-o", "json"), timeout=900
+        )
+    assert {report[f"TerraformInstance/prod/{each}"]["reason"] for each in vpcs} == {
+        "CreateInDoubt"
+    }
+    assert [len(aws.vpcs(each["cidr_block"])) for each in (own, aliased)] == [1, 1]
+
+
+def test_by_default_a_lost_reply_ends_as_one_object(aws, workspace, name):
     def objects(label, cidr):
         role = {"name": f"{name}-{label}", "assume_role_policy": TRUST}
         return {"aws_vpc.vpc": {"cidr_block": cidr}, "aws_iam_role.role": role}
