@@ -1,5 +1,6 @@
 """`run`: wires the daemon to its manifests, its database, its log and its port."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -131,6 +132,7 @@ def run(
         log.info("started", listen=f"{host}:{port}", database=opened.name)
         if access.closed:
             log.warning("the page and the API are closed: beyond loopback they need --http-token")
+        gc.freeze()  # No collection need look at the modules again.
         anyio.run(serve_and_run)
     log.info("stopped")
 

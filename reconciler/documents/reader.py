@@ -41,7 +41,7 @@ class Provenance(Value):
     """What its paths are relative to."""
 
 
-class Document(Value):
+class Document(Value, gc=False):
     file: str
     line: int
     tree: Any

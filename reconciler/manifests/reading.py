@@ -34,9 +34,18 @@ class UnsteadyError(OSError):
 
 
 def stamp(path: Path) -> Stamp:
+    return stamp_of(status_of(path))
+
+
+def status_of(path: Path) -> os.stat_result | None:
     try:
-        status = path.stat()
+        return path.stat()
     except (OSError, ValueError):
+        return None
+
+
+def stamp_of(status: os.stat_result | None) -> Stamp:
+    if status is None:
         return ()
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

@@ -50,7 +50,7 @@ class Backend(PartlyCompared):
         return _origin(self.directory, self.copies or {})
 
 
-class Manifest(PartlyCompared):
+class Manifest(PartlyCompared, gc=False):
     unshown = ("document",)
     uncompared = ("document",)
 

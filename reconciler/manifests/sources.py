@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from reconciler.documents import MAX_FILE_BYTES
-from reconciler.manifests.reading import Stamp, UnsteadyError, read_regular, read_together, stamp
+from reconciler.manifests.reading import (
+    Stamp,
+    UnsteadyError,
+    read_regular,
+    read_together,
+    stamp,
+    stamp_of,
+    status_of,
+)
 from reconciler.model.errors import Problem
 from reconciler.model.value import PartlyCompared
 
@@ -118,12 +126,14 @@ def _walk(
     except (OSError, ValueError) as error:
         yield _faulty(root, Path(root, prefix), f"cannot be read: {error}")
         return
+    shown = Path(root, prefix)
     for entry in entries:
         name = prefix + entry.name
         if entry.name.startswith("."):
             continue
-        target = Path(os.path.realpath(entry) if entry.is_symlink() else entry)
-        directory = os.path.isdir(target)  # noqa: PTH112 - unlike Path's, it never raises
+        target = Path(os.path.realpath(entry)) if entry.is_symlink() else real / entry.name
+        status = status_of(target)
+        directory = bool(status and stat.S_ISDIR(status.st_mode))
         if any(ignored(name + "/" * directory) for ignored in ignores):
             continue
         if directory:
@@ -133,7 +143,7 @@ def _walk(
                 yield _faulty(
                     root, Path(root, name), "cannot be read, as its Git filter has failed"
                 )
-        elif entry.is_symlink() and not stamp(target):
+        elif entry.is_symlink() and not status:
             # It may have been a whole directory of manifests.
             submodule = target == Path(SUBMODULE)
             fault = (
@@ -143,9 +153,9 @@ def _walk(
             )
             yield _faulty(root, Path(root, name), f"is {fault}")
         elif name.lower().endswith(SUFFIXES):
-            regular = os.path.isfile(target)  # noqa: PTH113
+            regular = status and stat.S_ISREG(status.st_mode)
             fault = "" if regular else "cannot be read as a regular file"
-            yield Source(root, name, Path(root, name), target, stamp(target), fault)
+            yield Source(root, name, shown / entry.name, target, stamp_of(status), fault)
 
 
 def _ignorer(file: Path, prefix: str) -> Callable[[str], bool]:

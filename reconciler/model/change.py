@@ -14,7 +14,7 @@ from reconciler.model.target import Target, Wanted
 from reconciler.model.value import Value, field
 
 
-class Probe(Value, Generic[Wanted]):
+class Probe(Value, Generic[Wanted], gc=False):
     """What is known of a key before it is observed."""
 
     target: Target[Wanted] | None = None

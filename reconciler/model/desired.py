@@ -13,7 +13,7 @@ from reconciler.model.target import Stage, Target
 from reconciler.model.value import Value
 
 
-class Declared(Value):
+class Declared(Value, gc=False):
     address: Address
     target: Target
     lifecycle: Lifecycle

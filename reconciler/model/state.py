@@ -69,7 +69,7 @@ class Doubt(Value):
     """Those of every write that it stands for."""
 
 
-class ObjectRecord(Value):
+class ObjectRecord(Value, gc=False):
     """Our claim on an object that exists or may exist. It holds all it takes to delete it."""
 
     scope: str
@@ -181,7 +181,7 @@ class Timer(Value):
     """When it ceased to be Progressing. The timer goes on if it falls back within `limit`."""
 
 
-class ResourceStatus(PartlyCompared):
+class ResourceStatus(PartlyCompared, gc=False):
     """The latest observation of a resource, or of an object that is no longer declared."""
 
     uncompared = ("since",)

@@ -43,7 +43,7 @@ class Guard(Value):
     """The reason and the message, if a single edit needs it too."""
 
 
-class Target(Value, Generic[Wanted]):
+class Target(Value, Generic[Wanted], gc=False):
     scope: str
     """One of the names that `Provider.scopes` gives."""
     key: Key | None

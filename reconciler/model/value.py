@@ -1,4 +1,7 @@
-"""Immutable records. They are msgspec Structs, since most are made once for each resource."""
+"""Immutable records. They are msgspec Structs, since most are made once for each resource.
+
+One that is kept for each resource, and can be part of no cycle, has `gc=False`.
+"""
 
 from collections.abc import Callable
 from functools import cache

@@ -166,7 +166,7 @@ class Database:
         if not self.postgres:
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA cache_size = -32000")  # in KiB; a large commit fits
+            connection.execute("PRAGMA cache_size = -4000")  # in KiB, for each connection
             # It fails at once if another process is switching too; then that one does it.
             with suppress(sqlite3.OperationalError):
                 connection.execute("PRAGMA journal_mode = WAL")

@@ -9,7 +9,7 @@ from reconciler.model.deployment import ManifestsState
 from reconciler.model.state import Edits
 from reconciler.model.value import Value
 from reconciler.store.database import Database, reader
-from reconciler.store.owners import change_counter, lock_owner
+from reconciler.store.owners import lock_owner
 from reconciler.store.state import apply_edits
 from reconciler.store.tables import owners
 
@@ -124,7 +124,7 @@ class LeaseStore:
 
     def changes(self) -> int:
         with self.database.reading() as connection:
-            return change_counter(connection, self.owner)
+            return reader(connection).changes(self.owner)
 
     def _claim(self, row: Row[Any], now: float, role: Role, loaded: Loaded) -> Role | Taken:
         # A revision from the future was dated before the clock was set back, and proves nothing.

@@ -37,10 +37,6 @@ def absent_owner(database: Database, owner: str) -> str | None:
         return reader(connection).absent_owner(owner, database.name)
 
 
-def change_counter(connection: Connection, owner: str) -> int:
-    return connection.scalar(select(tables.owners.c.changes).filter_by(owner=owner)) or 0
-
-
 def lock_owner(connection: Connection, owner: str) -> Row[Any]:
     """Not by the row's own lock, which would keep a renewal waiting behind a long commit."""
     if connection.dialect.name == "postgresql":

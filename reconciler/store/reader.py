@@ -52,6 +52,11 @@ class Reader(Value):
         )
         return state, changes
 
+    def changes(self, owner: str) -> int:
+        """The owner's change counter."""
+        query = "SELECT changes FROM owners WHERE owner = :owner"
+        return next((number for (number,) in self.select(query, {"owner": owner})), 0)
+
     def manifests(self, owner: str) -> ManifestsState:
         stored = self.setting(MANIFESTS + owner)
         return decode(list[ManifestsState], stored, "settings")[0] if stored else ManifestsState()

@@ -19,7 +19,7 @@ from reconciler.store.commands import append_command, commands_between
 from reconciler.store.database import Database, reader
 from reconciler.store.deployments import put_deployments
 from reconciler.store.history import append_events
-from reconciler.store.owners import change_counter, lock_owner
+from reconciler.store.owners import lock_owner
 from reconciler.store.reader import MANIFESTS
 from reconciler.store.settings import put_setting
 
@@ -56,7 +56,7 @@ class StateStore(Value):
     def commands_since(self, changes: int) -> tuple[Edits | None, int]:
         """Return what commands have edited since then, if that is known, and the counter."""
         with self.database.reading() as connection:
-            now = change_counter(connection, self.owner)
+            now = reader(connection).changes(self.owner)
             return commands_between(connection, self.owner, changes, now), now
 
     @contextmanager

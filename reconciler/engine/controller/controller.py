@@ -280,7 +280,9 @@ class Controller:
         runtime, tables = self.runtime, self.runtime.cache.tables
         if generation != runtime.cache.generation:
             raise OutdatedStateError
-        backends = self._resources()
+        # A pass over no resource has no dependency to look up, and most passes are such.
+        idle = not (work.everything or work.addresses or work.foreign)
+        backends = {self.name: self.desired.resources} if idle else self._resources()
         if copy:
             tables, backends = tables.copy(), {name: each.copy() for name, each in backends.items()}
         valid_since = None if self._revision.problems else runtime.valid_since

@@ -100,10 +100,11 @@ def _edited_sets(old: Revision, new: Revision) -> Iterator[Address]:
             yield address
     inputs = {part.item: part.made_from for part in old.parts if part.made_from}
     for part in new.parts:
-        if part.item and part.made_from and part.made_from != inputs.get(part.item):
-            state = new.sets.get(part.item.set) or SetState()
-            if part.item.name in state.failed:
-                yield part.item.set
+        if not (part.item and part.made_from):
+            continue
+        failed = (new.sets.get(part.item.set) or SetState()).failed
+        if part.item.name in failed and part.made_from != inputs.get(part.item):
+            yield part.item.set
 
 
 def _is_untouched(entry: ResourceStatus, before: Baseline, revision: Revision) -> bool:

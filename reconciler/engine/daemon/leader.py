@@ -71,6 +71,7 @@ class Leadership:
             valid_since=self._manifests.valid_since,
             is_on_disk=self._manifests.is_on_disk,
         )
+        del revision  # Or this frame would keep it after every later edit.
         self.controllers = ControllerSet(runtime)
         async with anyio.create_task_group() as group:
             if mode.writes:

@@ -10,25 +10,29 @@ import anyio
 _M_MMAP_THRESHOLD = -3
 _LARGE_BYTES = 1 << 20
 _LEAST_REST_SECONDS = 10.0
-_REST_PER_COLLECTION = 300
+_REST_PER_COLLECTION = 1000
 _FEW_OBJECTS = 5000
+_MOST_YOUNG_OBJECTS = 500_000
 
 
 async def keep_level() -> None:
-    """Give large buffers back, and collect cycles by the clock, for a 300th of the time at most.
+    """Give large buffers back, and collect cycles by the clock.
 
-    Python's own full collections would come in the middle of a large pass, where they find
-    nothing, and hardly ever at a steady pace, where closed connections pile up.
+    Python's own collections would come in the middle of a load or a large pass, where they find
+    nothing, and the full ones hardly ever at a steady pace, where closed connections pile up.
+    Full ones take a thousandth of the time at most.
     """
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread keeps the largest buffer that it freed: 16 MiB after one scrypt.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
-    gc.set_threshold(50_000, 10, 100)
-    took = 0.0
+    gc.set_threshold(_MOST_YOUNG_OBJECTS, 0, 1000)
+    full_at = 0.0
     while True:
-        await anyio.sleep(max(_LEAST_REST_SECONDS, _REST_PER_COLLECTION * took))
+        await anyio.sleep(_LEAST_REST_SECONDS)
         young, *collections = gc.get_count()
-        if young > _FEW_OBJECTS or any(collections):
+        if time.monotonic() >= full_at and (young > _FEW_OBJECTS or any(collections)):
             began = time.thread_time()
             gc.collect()
-            took = time.thread_time() - began
+            full_at = time.monotonic() + _REST_PER_COLLECTION * (time.thread_time() - began)
+        elif young > _FEW_OBJECTS:
+            gc.collect(1)

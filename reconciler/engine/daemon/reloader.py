@@ -23,7 +23,7 @@ from reconciler.store.lease import Loaded
 
 _POLL_SECONDS = 0.2
 # Many files are polled less often while none changes: with this share of a core, or this often.
-_IDLE_SHARE, _IDLE_SECONDS = 0.005, 1
+_IDLE_SHARE, _IDLE_SECONDS = 0.002, 1
 # How long an edit waits for the disk to rest, so that a file is not read while it is written.
 _RESTLESS_SECONDS = 1
 _LOOK_SECONDS = 2

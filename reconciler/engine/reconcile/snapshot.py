@@ -59,7 +59,7 @@ class Snapshot(Value):
         return key in self.declared_keys.get(scope, ()) or key in self.stored_keys.get(scope, ())
 
 
-class Settled(Value):
+class Settled(Value, gc=False):
     """A Synced resource. While its version stays the same, no pass needs to look at it."""
 
     scope: str

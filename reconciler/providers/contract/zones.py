@@ -21,7 +21,7 @@ from reconciler.providers.support.inputs import Lister, files_at
 Parsed = TypeVar("Parsed")
 
 
-class ZoneMember(Value):
+class ZoneMember(Value, gc=False):
     """One record set of a zone, as if it had a manifest of its own."""
 
     name: str

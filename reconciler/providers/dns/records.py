@@ -22,7 +22,7 @@ Strings: TypeAlias = tuple[bytes, ...]
 _SHARED = "/shared"
 
 
-class RecordSet(Value):
+class RecordSet(Value, gc=False):
     """What one key should hold: a whole set, or one value of a shared set."""
 
     name: str

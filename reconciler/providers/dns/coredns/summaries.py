@@ -18,7 +18,7 @@ def checksum(pair: Json) -> int:
     return hash((pair["key"], pair.get("value"), pair["mod_revision"], pair["create_revision"]))
 
 
-class Summary(Value):
+class Summary(Value, gc=False):
     name: str
     total: int
     """The sum of the checksums of the name's keys."""

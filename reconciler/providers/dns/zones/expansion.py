@@ -1,12 +1,12 @@
 """A DnsZone as the record sets that one backend is to hold."""
 
-from collections.abc import Container
+from collections.abc import Container, Hashable
 from typing import Any, ClassVar, Protocol
 
 from reconciler.model.digest import digest
 from reconciler.model.errors import ManifestError, Problem
-from reconciler.model.value import replace
-from reconciler.providers import SpecError, Target
+from reconciler.model.value import Value, replace
+from reconciler.providers import Key, SpecError, Target
 from reconciler.providers.contract.zones import Memo, ZoneMember, ZoneMembers
 from reconciler.providers.dns.external_dns import Affix
 from reconciler.providers.dns.names import canonical_name
@@ -37,6 +37,16 @@ class Serving(Protocol):
 
     @classmethod
     def names_the_servers(cls, name: str, rtype: str, zone: str) -> bool: ...
+
+
+class _Made(Value, gc=False):
+    """What follows from a set's spec, wherever it stands in its file."""
+
+    name: str
+    type: str
+    key: Key
+    member_name: str
+    targets: tuple[Target[RecordSet], ...]
 
 
 class Expansion:
@@ -98,8 +108,10 @@ class Expansion:
 
     def _take(self, each: SourceSet) -> None:
         zone, written = self._spec.zone, self._written(each)
-        name, rtype = canonical_name(written["name"]), written["type"]
-        if is_servers_own(name, rtype, zone):
+        memo_key = self._memo and (self._context, repr(written))
+        made: _Made | None = self._memo.get(memo_key) if self._memo else None
+        name, rtype = made.name if made else canonical_name(written["name"]), written["type"]
+        if not made and is_servers_own(name, rtype, zone):
             return
         if is_ignored(name, zone, self._spec.ignore):
             advice = "to publish it and leave only undeclared sets alone, use spare"
@@ -111,8 +123,8 @@ class Expansion:
             self._leave_out(each, name, rtype, f"it is only for {', '.join(each.included)}")
         elif rtype == "URLFWD" or "/" in rtype:
             self._cannot_serve(each, name, rtype, f"this backend has no {rtype} records")
-        else:
-            self._declare(each, written)
+        elif made := made or self._make(each, written, memo_key):
+            self._declare(each, made)
 
     def _written(self, each: SourceSet) -> dict[str, Any]:
         if not self._provider.proxies:
@@ -121,21 +133,23 @@ class Expansion:
         flattened = {"type": "CNAME"} if each.spec["type"] == "ALIAS" else {}
         return {**each.spec, **flattened, **(each.cloudflare or {})}
 
-    def _declare(self, each: SourceSet, written: dict[str, Any]) -> None:
-        memo_key = self._memo and (self._context, repr(written))
-        if not (known := self._memo and self._memo.get(memo_key)):
-            spec = DnsRecord.model_validate(written)
-            record = record_of(spec)
-            record = replace(record, affix=self._affix) if self._affix else record
-            try:
-                made = self._provider.targets(self._spec.zone, self._placement, spec, record)
-            except SpecError as error:
-                self._cannot_serve(each, spec.name, spec.type, str(error))
-                return
-            known = spec.name, spec.type, tuple(made)
-            if self._memo:
-                self._memo.put(memo_key, known)
-        name, rtype, targets = known
+    def _make(self, each: SourceSet, written: dict[str, Any], memo_key: Hashable) -> _Made | None:
+        spec = DnsRecord.model_validate(written)
+        record = record_of(spec)
+        record = replace(record, affix=self._affix) if self._affix else record
+        try:
+            targets = self._provider.targets(self._spec.zone, self._placement, spec, record)
+        except SpecError as error:
+            self._cannot_serve(each, spec.name, spec.type, str(error))
+            return None
+        key = key_of(spec.name, spec.type)
+        made = _Made(spec.name, spec.type, key, address_name(key), tuple(targets))
+        if self._memo:
+            self._memo.put(memo_key, made)
+        return made
+
+    def _declare(self, each: SourceSet, made: _Made) -> None:
+        name, rtype = made.name, made.type
         if cause := self._rival(name, rtype):
             self._cannot_serve(each, name, rtype, cause)
             return
@@ -144,9 +158,8 @@ class Expansion:
             if not self._spec.skip_unsupported:
                 self._cannot_serve(each, name, rtype, cause)
             self._warnings.append(each.problem(f"{cause}, so everyone gets the default values"))
-        key = key_of(name, rtype)
-        member = ZoneMember(address_name(key), targets, each.file, each.line)
-        if (first := self._members.setdefault(key, member)) is not member:
+        member = ZoneMember(made.member_name, made.targets, each.file, each.line)
+        if (first := self._members.setdefault(made.key, member)) is not member:
             raise ValueError(f"it is already declared at {first.file}:{first.line}")
         if rtype in _SOLE:
             self._soles.add(name)
