@@ -324,7 +324,7 @@ MIXED = """
     metadata: {name: login, annotations: {at: "{{ now | date "05.999999" }}"}}
     stringData:
       colour: {{ .Values.colour | default "randAlpha }}" | quote }}
-      password: {{ 20 | randAlphaNum | quote }}
+      password: {{ 20 | randAlpha }}
       users: {{ htpasswd "admin" .Values.admin | quote }}
       tls.crt: {{ $own.Cert | quote }}
       tls.key: {{ $own.Key | quote }}
@@ -356,11 +356,18 @@ def test_a_field_that_differs_in_each_render_is_renewed_with_what_it_is_made_of(
     lost = session.assess(login.put()).unrestorable
     assert "generate data/password, data/tls.crt, data/tls.key anew" in lost
 
-    cluster.patch(f"/api/v1/namespaces/{namespace}/secrets/login", {"data": {"password": None}})
+    path = f"/api/v1/namespaces/{namespace}/secrets/login"
+    cluster.patch(path, {"stringData": {"users": "eve:edited", "password": "rotated"}})
+    assert pending() == (["data/users"], [])
+    session.converge(login)
+
+    cluster.patch(path, {"data": {"password": None}})
     assert pending() == (["data/password"], [True])
     session.converge(login)
 
     login.target = rendered(admin="second", colour="blue", host="b.test")
+    assert pending(ignore=("/data/password",)) == (["data/tls.crt", "data/tls.key"], [True])
+    login.memo.clear()  # As after the loss of the database.
     assert pending(ignore=("/data/password",)) == (["data/tls.crt", "data/tls.key"], [True])
 
 

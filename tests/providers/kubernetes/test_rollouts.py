@@ -124,6 +124,11 @@ def test_a_job_that_is_cleaned_up_at_once_runs_once_for_each_spec(
         eventually(lambda: not cluster.items(f"/apis/batch/v1/namespaces/{namespace}/jobs"))
         assert len(kubelet.started) == runs
 
+    declare(declared("settings", config_map("settings")))
+    assert workspace.apply()[MIGRATE]["reason"] == "ConfirmationRequired"
+    declare(migrate, declared("settings", config_map("settings")))
+    workspace.apply(expect=0)
+
     workspace.database = f"sqlite:///{workspace.directory}/new.db"
     assert workspace.apply()[MIGRATE]["reason"] == "StateLost"
     workspace.run("import", "-f", "manifests", MIGRATE, f"Job.batch/{namespace}/migrate", expect=0)

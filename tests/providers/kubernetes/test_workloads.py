@@ -33,7 +33,6 @@ def test_a_job_that_was_cleaned_up_unseen_runs_again_only_for_a_new_spec(
 
     assert isinstance(session.assess(resource.put(session.live(resource))), Equal)
     eventually(lambda: session.health(resource).health == health, timeout=90)
-    assert session.observe(resource, declared=False) == Absent()
 
     on_another_cluster = Probe(resource.target, resource.ids, resource.memo | {"jobCluster": "x"})
     seen = session.call(
@@ -43,6 +42,7 @@ def test_a_job_that_was_cleaned_up_unseen_runs_again_only_for_a_new_spec(
 
     resource.target = session.want(job("migrate", "2", ttlSecondsAfterFinished=0)).target
     assert session.observe(resource) == Absent()
+    assert session.observe(resource, declared=False) != Absent()
 
 
 @pytest.mark.parametrize(

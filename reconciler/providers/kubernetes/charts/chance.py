@@ -10,16 +10,18 @@ from pathlib import Path
 from reconciler.providers.kubernetes.charts.files import flattened, write_files
 
 STAND_INS = (b"11111111", b"22222222")
-"""Each passes for a password, a number and base64."""
+"""After `_LETTERS`, each passes for a password and for base64, and needs no quotes in YAML."""
 
 _TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/.+")
 _LITERAL = rb"""/\*.*?\*/|"(?:\\.|[^"\\])*+"|`[^`]*+`|'(?:\\.|[^'\\])*+'"""
 _ACTION = re.compile(rb"\{\{(?:" + _LITERAL + rb"|(?!\}\}).)*+\}\}", re.DOTALL)
 _TOKEN = re.compile(_LITERAL + rb"|[\w.$]+|\s-\}\}|\}\}|.", re.DOTALL)
-_GENERATORS = b"randAlpha randAlphaNum randAscii randBytes randNumeric uuidv4 genPrivateKey shuffle"
+_LETTERS = b"text"
+_GENERATORS = b"randAlpha randAlphaNum randAscii randBytes uuidv4 genPrivateKey shuffle"
 # A salt or the time is nothing to lose, so those functions only pass their arguments on.
 _CALLS = {
-    **dict.fromkeys(_GENERATORS.split(), b"coalesce `%s`"),
+    **dict.fromkeys(_GENERATORS.split(), b"coalesce `" + _LETTERS + b"%s`"),
+    b"randNumeric": b"coalesce `%s`",
     **dict.fromkeys((b"bcrypt", b"htpasswd", b"encryptAES"), b"print"),
     b"randInt": b"add %s",
     b"now": b"(toDate `2006` `2001`)",
@@ -48,7 +50,7 @@ def _rewritten(action: bytes, stand_in: bytes) -> bytes:
                 pieces.append(b")")
         elif _CERTIFICATE.fullmatch(token):
             certificates.append(depth)
-            token = b"dict `Key` `%s` `Cert` (print `%s`" % (stand_in, stand_in)
+            token = b"dict `Key` `%s` `Cert` (print `%s`" % ((_LETTERS + stand_in,) * 2)
         elif token in _CALLS:
             token = _CALLS[token].replace(b"%s", stand_in)
         depth += (token == b"(") - (token == b")")

@@ -3,10 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
-from secrets import token_hex
 
 from reconciler.model import pointer
-from reconciler.model.digest import digest
 from reconciler.model.secrets import Secrets
 from reconciler.model.value import replace
 from reconciler.providers import SpecError
@@ -14,7 +12,7 @@ from reconciler.providers.kubernetes.charts.secret_flow import learn_derived, se
 from reconciler.providers.kubernetes.client import trees
 from reconciler.providers.kubernetes.client.keys import Object, Ref
 from reconciler.providers.kubernetes.objects.desired import Desired, Origin
-from reconciler.providers.kubernetes.objects.sealing import sealed
+from reconciler.providers.kubernetes.objects.sealing import sealed, sealed_value
 
 _HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
 # What is random there is a checksum, or is meant to restart Pods.
@@ -37,16 +35,17 @@ def with_origins(
 ) -> list[Desired]:
     """`steady` holds two renders without chance. With none, any input may go into any field."""
     one, other = [{Ref.of(body): body for body in each} for each in steady or ((), ())]
-    inputs, render = sealed(inputs, salt), token_hex(8)
+    inputs = sealed(inputs, salt)
 
-    def origin(ref: Ref, place: str) -> Origin:
-        value = pointer.lookup(one.get(ref), place)
-        recipe = inputs if value is None else sealed(digest(json.dumps(value)), salt)
+    def origin(body: Object, place: str) -> Origin:
+        value = pointer.lookup(one.get(ref := Ref.of(body)), place)
+        recipe = inputs if value is None else sealed_value(value, salt)
         by_chance = value is None or value != pointer.lookup(other.get(ref), place)
-        return Origin(inputs, recipe, by_chance and not _NOTE.search(place), render)
+        made = sealed_value(pointer.lookup(body, place), place)
+        return Origin(inputs, recipe, by_chance and not _NOTE.search(place), made)
 
     return [
-        replace(each, origins={at: origin(Ref.of(each.body), at) for at in each.volatile})
+        replace(each, origins={at: origin(each.body, at) for at in each.volatile})
         for each in objects
     ]
 

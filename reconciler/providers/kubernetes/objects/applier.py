@@ -16,10 +16,9 @@ from reconciler.providers.kubernetes.objects import job_runs
 from reconciler.providers.kubernetes.objects.blanks import filled_blanks
 from reconciler.providers.kubernetes.objects.desired import Desired, as_stored
 from reconciler.providers.kubernetes.objects.field_ownership import owns
-from reconciler.providers.kubernetes.objects.frozen_fields import renewed_fields
-from reconciler.providers.kubernetes.objects.marks import FIELD_MANAGER, GENERATED, marked
+from reconciler.providers.kubernetes.objects.frozen_fields import renewed_fields, with_origins_noted
+from reconciler.providers.kubernetes.objects.marks import FIELD_MANAGER, marked
 from reconciler.providers.kubernetes.objects.notices import Notices
-from reconciler.providers.kubernetes.objects.overwrites import values_of
 from reconciler.providers.kubernetes.objects.presence import content_version
 
 ObjectPut: TypeAlias = Put[Desired, Object]
@@ -106,7 +105,7 @@ class Applier:
         dry: bool,
     ) -> Object:
         body = job_runs.stamped(marked(body_of(put, live), put.mark), put.target, live)
-        body = _with_generated(body, put.target.body)
+        body = with_origins_noted(body, put)
         ref = Ref.of(body)
         return await self._api.call(
             "PATCH",
@@ -186,12 +185,6 @@ class Applier:
                     raise
                 live = fresh
         return await attempt(live)
-
-
-def _with_generated(body: Object, desired: Desired) -> Object:
-    entries = [name for name in values_of(body) if pointer.join(["data", name]) in desired.volatile]
-    path = ("metadata", "annotations", GENERATED)
-    return trees.replaced(body, path, ",".join(sorted(entries))) if entries else body
 
 
 def _with_metadata(body: Object, fields: dict[str, str]) -> Object:

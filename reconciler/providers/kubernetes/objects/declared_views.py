@@ -41,6 +41,8 @@ class DeclaredViews:
                         raise  # or each further object would wait as long
                     seen[key] = as_unknown(error)
             live = seen.get(key)
+            if isinstance(live, Absent) and not probe.target:
+                seen[key] = job_runs.undeclared_run(Ref.parse(key), probe, self._cluster) or live
             if isinstance(live, Present) and ObjectKind.of(live.body) == keys.SECRET:
                 generated = frozen_fields.generated_entries(live.body, {**probe.memo, **live.memo})
                 seen[key] = replace(live, holds_data=bool(generated))

@@ -56,17 +56,17 @@ class Origin(Value):
     """A digest of what they put into this field."""
     generated: bool
     """It holds a password or a key, and not just a salt or the time."""
-    render: str
-    """Tells the render that gave it from any other."""
+    value: str
+    """A digest of what came out."""
 
     def __str__(self) -> str:
-        return f"{self.inputs} {self.recipe} {self.generated:d} {self.render}"
+        return f"{self.inputs} {self.recipe} {self.generated:d} {self.value}"
 
     @classmethod
     def parse(cls, text: str) -> "Origin | None":
         match text.split(" "):
-            case inputs, recipe, generated, render:
-                return cls(inputs, recipe, generated == "1", render)
+            case inputs, recipe, generated, value:
+                return cls(inputs, recipe, generated == "1", value)
             case _:
                 return None
 

@@ -13,7 +13,7 @@ import anyio
 
 from reconciler.model.digest import digest
 from reconciler.model.pointer import lookup
-from reconciler.providers import Present, Target
+from reconciler.providers import Present, Probe, Receipt, Target
 from reconciler.providers.kubernetes.client import keys
 from reconciler.providers.kubernetes.client.api import EVENTS, Api, ApiError
 from reconciler.providers.kubernetes.client.keys import Object, ObjectKind, Ref
@@ -24,6 +24,8 @@ from reconciler.providers.kubernetes.objects.presence import conditions_of
 from reconciler.providers.kubernetes.objects.sealing import sealed
 
 CLEANED_UP = "it has run and was cleaned up, and runs again when its `spec` changes"
+DELETED = Receipt(memo={"jobSpec": ""})
+"""Once we have deleted a Job, nothing stands in for it."""
 _COMPLETE, _FAILED, _UNSEEN, _CUT_SHORT = "Complete", "Failed", "Unseen", "CutShort"
 _ENDINGS = {"Completed": _COMPLETE} | dict.fromkeys(
     ("BackoffLimitExceeded", "DeadlineExceeded", "FailedIndexes", "PodFailurePolicy"), _FAILED
@@ -128,6 +130,18 @@ async def past_run(
     }
     memo = {**memo, "jobSpec": stamp, "jobResult": result}
     return Present(body, f"{uid}/cleaned up/{result}", ids=(uid,), memo=memo, markable=False)
+
+
+def undeclared_run(ref: Ref, probe: Probe[Desired], cluster: str) -> Present[Object] | None:
+    """What stands for a Job that is gone and has lost its manifest, until it is pruned.
+
+    So a manifest that comes back in time does not run it again.
+    """
+    if not (probe.ids and probe.memo.get("jobSpec")) or probe.memo["jobCluster"] != cluster:
+        return None
+    metadata = {"name": ref.name, "namespace": ref.namespace, "uid": probe.ids[0]}
+    body = {"apiVersion": "batch/v1", "kind": ref.kind.name, "metadata": metadata}
+    return Present(body, f"{probe.ids[0]}/cleaned up", ids=probe.ids, markable=False)
 
 
 def is_past_run(live: Present[Object]) -> bool:

@@ -6,8 +6,8 @@ from reconciler.providers.kubernetes.client.keys import Object, Ref
 ANNOTATION = "reconciler/mark"
 LABEL = "reconciler/owner"
 JOB_SPEC = "reconciler/job-spec"
-# On a Secret: the entries that a chart made by chance, so that this outlives the database.
-GENERATED = "reconciler/generated"
+# What each field that differs in each render was made from, so that this outlives the database.
+ORIGINS = "reconciler/origins"
 FIELD_MANAGER = "reconciler"
 HELM_MANAGER = "helm"
 HELM_NAME = "meta.helm.sh/release-name"
@@ -16,7 +16,7 @@ HELM_NAMESPACE = "meta.helm.sh/release-namespace"
 LET_GO = "reconciler/let-go"
 SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 OUT_OF_REACH = {SYNC_OPTIONS: "Delete=false,Prune=false", LET_GO: "true"}
-OURS = {"labels": (LABEL,), "annotations": (ANNOTATION, JOB_SPEC, GENERATED)}
+OURS = {"labels": (LABEL,), "annotations": (ANNOTATION, JOB_SPEC, ORIGINS)}
 
 _TRACKING = "argocd.argoproj.io/tracking-id"
 _CLAIMS = {

@@ -119,8 +119,10 @@ class Preview:
             if not isinstance(verdict, Equal | Update | Replace):
                 return verdict
             if put.live is None and isinstance(verdict, Update):
-                blind = cleans_itself_up(put.target.body.body)
-                verdict = replace(verdict, blind=blind, unrestorable=_generated_anew(put))
+                verdict = replace(verdict, unrestorable=_generated_anew(put))
+                if cleans_itself_up(put.target.body.body):
+                    doubt = f"this Job may have run; if it has, `reconciler import` it as {put.key}"
+                    verdict = replace(verdict, blind=True, cause=doubt)
             noted = volatile_places(put.live.memo) if put.live else []
             generated = [*noted, *put.target.body.volatile]
             if generated and not isinstance(verdict, Equal):

@@ -69,6 +69,8 @@ class Writer:
         return outcome
 
     async def _write(self, step: ObjectStep) -> Outcome:
+        if isinstance(step, Delete) and job_runs.is_past_run(step.live):
+            return _deleted(step)
         if isinstance(step, Put) and not fits(step):
             return Refused("Moved", "its kind, namespace or generateName no longer fits its id")
         body = step.target.body.body if isinstance(step, Put) else step.live.body
@@ -98,6 +100,7 @@ class Writer:
                     step.live.body,
                     lambda live: applier.delete(resource, live, orphan=orphan),
                 )
+                return _deleted(step)
             case Release():
                 await applier.insisting(
                     resource,
@@ -173,7 +176,7 @@ class Writer:
         self, resource: ApiResource, step: ObjectStep, body: Object, error: ApiError
     ) -> Outcome:
         if error.proves_absent(resource, Ref.parse(step.key).name):
-            return Done() if isinstance(step, Delete) else Outdated()
+            return _deleted(step) if isinstance(step, Delete) else Outdated()
         if (error.code == 409 and error.status) or "metadata.uid" in immutable_fields(error):
             return Outdated()
         context, live = self._api.context, step.live.body if step.live else None
@@ -181,6 +184,10 @@ class Writer:
         if refused and isinstance(step, Put):
             return replace(refused, message=with_way_out(refused.message, step.target))
         return refused or as_outcome(undecided(error, context, body, live))
+
+
+def _deleted(step: Delete[Object]) -> Done:
+    return Done(receipt=job_runs.DELETED if ObjectKind.of(step.live.body) == keys.JOB else None)
 
 
 async def await_serving(api: Api, catalog: Catalog, definition: Object) -> None:

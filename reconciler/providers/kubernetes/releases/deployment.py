@@ -1,18 +1,21 @@
 """Plans an install or an upgrade: what it changes, takes in and deletes, and its hooks."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from reconciler.model import pointer
+from reconciler.model.value import replace
 from reconciler.providers import Absent, Present, Update
 from reconciler.providers.kubernetes.charts.errors import ChartError
-from reconciler.providers.kubernetes.client import trees
-from reconciler.providers.kubernetes.client.keys import Object
+from reconciler.providers.kubernetes.client import keys, trees
+from reconciler.providers.kubernetes.client.keys import Object, ObjectKind
 from reconciler.providers.kubernetes.objects import diffs
 from reconciler.providers.kubernetes.objects.desired import Desired
 from reconciler.providers.kubernetes.objects.losses import some_of
+from reconciler.providers.kubernetes.objects.overwrites import values_of
 from reconciler.providers.kubernetes.releases.crds import Crds
 from reconciler.providers.kubernetes.releases.departures import Departures
-from reconciler.providers.kubernetes.releases.differences import Differences
+from reconciler.providers.kubernetes.releases.differences import Differences, without_live_text
 from reconciler.providers.kubernetes.releases.drift import Member, Restorer
 from reconciler.providers.kubernetes.releases.installed import Installed, ReleasePut
 from reconciler.providers.kubernetes.releases.members import (
@@ -82,7 +85,10 @@ class DeploymentPlanner:
             for key, live in existing.items()
         ]
         for key, compared in (await self._restorer.compare(put.key, taken)).items():
-            changes.add_fields(key, compared.diff)
+            hidden = self._was_deployed(existing[key])
+            changes.add_fields(
+                key, map(without_live_text, compared.diff) if hidden else compared.diff
+            )
         changes.add_deleted(departure.deleted, release.objects | old if release else {})
         warnings = await self._overwritten(upgraded, old, new, changes) if upgraded else ()
         if departure.handed:
@@ -100,8 +106,31 @@ class DeploymentPlanner:
             losses=(*departure.losses, *lost),
             members=(len({*old, *departure.deleted}), len(new)),
         )
+        if release is None and known:
+            anew = await self._generated_anew(wanted, rendering, existing)
+            update = replace(update, unrestorable=anew)
         adopted = adopted and not upgraded
         return Deploy(update, rendering, departure, crds, existing, pins, scaled, adopted)
+
+    def _was_deployed(self, live: Object) -> bool:
+        """Whether a manifest may have put secrets in it that this release knows nothing of."""
+        handed = HANDED_OVER in live["metadata"].get("annotations", ())
+        return handed or self._ownership.has_our_mark(live) or release_in(live) is not None
+
+    async def _generated_anew(self, wanted: Wanted, rendering: Rendering, existing: Objects) -> str:
+        """Say which Secrets of a vanished release would differ from what it may have left."""
+        new = rendering.objects
+        secrets = [k for k, body in new.items() if values_of(body) and k not in existing]
+        if not (secrets and (existing or any(map(_has_claims, new.values())))):
+            return ""
+        # A chart that renders only with `lookup` is one that generates.
+        with suppress(ChartError):
+            volatile = await self._renderer.volatile(wanted, rendering)
+            secrets = [
+                k for k in secrets if any(pointer.within(at, "/data") for at in volatile.get(k, ()))
+            ]
+        advice = "a claim or an object that is left may need the old values"
+        return f"the chart would generate {some_of(secrets)} anew; {advice}" if secrets else ""
 
     async def _overwritten(
         self, release: Installed, old: Objects, new: Objects, changes: Differences
@@ -162,6 +191,11 @@ class DeploymentPlanner:
             for key in moved
         }
         return {key: values for key, values in kept.items() if values}
+
+
+def _has_claims(body: Object) -> bool:
+    templates = pointer.lookup(body, "/spec/volumeClaimTemplates")
+    return bool(templates) or keys.holds_data(ObjectKind.of(body), body)
 
 
 def _pinned(objects: Objects, pins: Pins) -> Objects:

@@ -75,6 +75,10 @@ def with_texts(tree: Any, change: Callable[[str], str]) -> Any:
     return change(tree) if isinstance(tree, str) else tree
 
 
+def without_live_text(each: Difference) -> Difference:
+    return Difference(each.path, with_texts(each.live, lambda _: MASK), each.desired)
+
+
 def _outline(body: Object) -> Object:
     """An object that comes or goes, without what its id says, a Secret's values or a schema."""
     outline = {name: part for name, part in body.items() if name not in ("kind", "metadata")}

@@ -177,3 +177,30 @@ def test_a_bundles_generated_values_outlive_a_typo_and_a_move(
     workspace.run("approve", "--yes", "KubernetesObject/login", expect=0)
     workspace.apply(expect=0)
     assert hands.secret() == {}
+
+
+def test_a_release_that_lost_its_secrets_does_not_make_a_new_password_unasked(
+    declare, workspace, hands, chart
+):
+    write_chart(chart, login=LOGIN)
+    declare(release({"keep": True}))
+    workspace.apply(expect=0)
+    for name in hands.items("secrets"):
+        hands.delete("secrets", name)
+    held = workspace.apply("--yes")[SHOP]
+    assert (held["status"], hands.secret()) == ("Held", {}) and "/login anew" in held["message"]
+
+
+def test_a_renamed_release_does_not_show_what_the_former_one_had_as_secret(
+    declare, workspace, chart
+):
+    settings = (
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {pw: {{ .Values.pw }}}}"
+    )
+    write_chart(chart, settings=settings)
+    workspace.env["PW"] = "former-secret"
+    declare(release({"pw": {"fromEnv": "PW"}}))
+    workspace.apply(expect=0)
+    declare(release({"pw": "plain"}, name="other"))
+    printed = workspace.plan().stdout
+    assert "data/pw" in printed and "former-secret" not in printed
