@@ -29,7 +29,7 @@ class Moves:
         self._tables, self._state, self._resources = tables, tables.state, resources
         self._backend, self._revision = resources.backend, resources.revision
         self._names, self._status = scope_names, status_of
-        self._is_arriving = cache(self._lacks_most_objects)
+        self._is_arriving = cache(self._lacks_its_objects)
 
     def births(self, resource: Declared, pair: Pair) -> dict[tuple[Address, Key], float]:
         """Return when each row was born that the resource may have left in this same place."""
@@ -195,7 +195,7 @@ class Moves:
                 return PossibleHeir(Reason.WAITING_FOR_REPLACEMENT, cause, other)
         group = self._revision.aliases.get(row.group, row.group)
         groups = [group] if self._revision.declares(group) else self._new_beside(row)
-        if heir := next(filter(self._is_arriving, groups), None):
+        if heir := next((g for g in groups if self._is_arriving(g, name)), None):
             cause = f"it goes once {heir} has its new objects; that {self._status(heir).cause}"
             return PossibleHeir(Reason.WAITING_FOR_REPLACEMENT, cause, heir)
         return self._blank_file(row)
@@ -232,8 +232,8 @@ class Moves:
         made = all(self._has_object(member, manifest.backend.name) for member in members)
         return scope, manifest.lifecycle.mode == "enforce" and not made
 
-    def _lacks_most_objects(self, group: Address) -> bool:
-        """Whether the group as a whole seems to have been renamed or moved, and is not there."""
+    def _lacks_its_objects(self, group: Address, scope: str) -> bool:
+        """Whether the group as a whole has left this scope, or seems renamed, and is not there."""
         status = self._status(group)
         if not (status.cause and status.members):
             return bool(status.cause) and not status.checked
@@ -242,7 +242,9 @@ class Moves:
             not (member in entries and self._has_object(member, entries[member].backend))
             for member in status.members
         )
-        return 2 * lacking > len(status.members)
+        scopes = {part.scope for part in self._revision.groups.get(group, ())}
+        left = bool(scopes) and scopes.isdisjoint((None, scope))
+        return lacking > (0 if left else len(status.members) / 2)
 
     def _has_object(self, address: Address, backend: str) -> bool:
         rows = map(self._state.rows.__getitem__, self._tables.at_address[address])

@@ -129,8 +129,8 @@ def test_a_record_that_would_spoil_the_addresses_of_its_name_is_an_error(
         document("DnsRecord", "web", record("web", "A", "10.0.0.1")),
         document("DnsRecord", "other", record("web", type, value)),
     )
-    result = workspace.run("validate", "-f", "manifests", expect=1)
-    assert "main.yaml:" in result.text and cause in result.text
+    result = workspace.run("validate", "-f", "manifests", expect=2)
+    assert "main.yaml:" in result.stderr and cause in result.stderr
 
 
 def test_deleting_a_name_spares_its_neighbours(blue, etcd, coredns):

@@ -233,3 +233,14 @@ def test_an_exclusive_zone_holds_what_was_to_be_left_alone_when_its_manifest_goe
         declare()
         wait_for_reason(daemon, "Preexisting", 3)
         assert all(bind.resolve(f"{name}.{ZONE}", "A") for name in names)
+
+
+def test_a_zone_under_a_mistyped_name_stays_while_one_of_its_new_records_is_a_conflict(
+    bind, workspace
+):
+    bind.add(f"web.{CHILD}", "A", "192.0.2.9")
+    workspace.write(backend(bind), zone(WEB, DB, *hosts(1)))
+    workspace.apply(expect=0)
+    workspace.write(backend(bind), zone(WEB, DB, *hosts(1), zone=CHILD))
+    assert "Conflict" in workspace.apply("--yes").statuses.values()
+    assert labels(bind) == {"web", "db", "host0"}
