@@ -42,7 +42,7 @@ from reconciler.providers.vm.migration import Search
 from reconciler.providers.vm.pacing import Pace
 from reconciler.providers.vm.size import MIB, format_size
 from reconciler.providers.vm.spec import KIND, HypervisorConfig, VirtualMachine
-from reconciler.providers.vm.work import check_possible, work_for
+from reconciler.providers.vm.work import check_possible, while_held, work_for
 from reconciler.providers.vm.writer import Writer
 
 _RUNS_AGAIN = "cloud-init will run all of userData again, and make new SSH host keys"
@@ -154,7 +154,7 @@ class VmProvider(Provider[VirtualMachine, Machine]):
         search = self._search()
         for put in puts:
             try:
-                assessments.append(await self._assess(put, thorough, search))
+                assessments.append(await self._assess(while_held(put), thorough, search))
             except Rejected as rejection:
                 assessments.append(Invalid(rejection.reason, str(rejection)))
             except BackendError as error:

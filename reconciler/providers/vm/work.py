@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from reconciler.model.pointer import overlap
-from reconciler.model.value import Value
-from reconciler.providers import Difference
+from reconciler.model.value import Value, replace
+from reconciler.providers import Difference, Put
 from reconciler.providers.vm.hypervisor import Rejected, check_growth
 from reconciler.providers.vm.machine import Machine
 from reconciler.providers.vm.spec import VirtualMachine
@@ -28,6 +28,18 @@ def work_for(spec: VirtualMachine, vm: Machine, ignore: Sequence[str]) -> Work:
     diff = (*vm.repairs(), *differences)
     cold = (each.path for each in diff if vm.power != "stopped" and vm.needs_stop(each, spec))
     return Work(diff, tuple(cold))
+
+
+def while_held(put: Put[VirtualMachine, Machine]) -> Put[VirtualMachine, Machine]:
+    """A VM that is off is started as it is, while an edit of it waits for a person."""
+    if not (put.held and put.live):
+        return put
+    spec, vm = put.target.body, put.live.body
+    work = work_for(spec, vm, put.ignore)
+    waits = work.touches("template") or (work.touches("cloudInit") and vm.runs_again(spec))
+    if not (waits and work.touches("power") and spec.power == "running"):
+        return put
+    return replace(put, ignore=(*put.ignore, *(f"/{each.path}" for each in work.changes)))
 
 
 def check_possible(work: Work, spec: VirtualMachine, vm: Machine, ignore: Sequence[str]) -> None:

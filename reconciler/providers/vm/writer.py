@@ -29,7 +29,7 @@ from reconciler.providers.vm.hypervisor import Hypervisor, Rejected
 from reconciler.providers.vm.machine import Machine
 from reconciler.providers.vm.pacing import PACED, Pace
 from reconciler.providers.vm.spec import VirtualMachine
-from reconciler.providers.vm.work import check_possible, work_for
+from reconciler.providers.vm.work import check_possible, while_held, work_for
 
 _SHUTDOWN = "shutdown:"
 _MOST_STAGES = 6
@@ -54,7 +54,7 @@ class Writer:
                 return objection
             match step:
                 case Put():
-                    return await self._put(step)
+                    return await self._put(while_held(step))
                 case Delete():
                     self._deleted.update(step.live.ids)
                     return await self._hypervisor.delete(step)

@@ -11,7 +11,7 @@ import pycdlib
 import pytest
 import yaml
 
-from reconciler.providers import Difference, Equal, Health, Invalid, Update
+from reconciler.providers import Difference, Equal, Health, Invalid, Update, replace
 from testbed.waiting import eventually
 
 OFF = {"memory": "32Mi", "power": "stopped"}
@@ -234,3 +234,23 @@ def test_a_domain_is_progressing_until_it_runs_and_degraded_while_its_link_is_do
     simulated.harness.redefine(lambda xml: xml.find("devices/interface").append(link))
     simulated.settle(web)
     assert simulated.health(web).health == Health.DEGRADED
+
+
+def test_a_domain_comes_back_with_a_disk_that_its_manifest_no_longer_lists(host):
+    web = host.make(disks=[{"size": "1Mi"}] * 2, **OFF)
+    host.change(web, disks=[{"size": "1Mi"}])
+    host.harness.delete("web")
+    host.settle(web)
+    assert len(fromstring(host.harness.domain().XMLDesc()).findall("devices/disk")) == 2
+
+
+def test_a_vm_is_started_as_it_was_while_an_edit_of_its_user_data_waits(host):
+    web = host.make(cloudInit=HELLO, disks=[{"size": "1Mi"}], networks=[], memory="32Mi")
+    before = seed(host)
+    host.change(web, cloudInit={"userData": "#cloud-config"})
+    host.harness.domain().destroy()
+    held = replace(web.put(host.live(web)), held=True)
+    assert not host.assess(held).disruption
+    host.must_write(held)
+    assert host.harness.domain().isActive() and seed(host) == before
+    assert "userData again" in host.verdict(web).disruption

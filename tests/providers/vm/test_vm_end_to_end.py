@@ -275,6 +275,7 @@ def test_a_migrated_vm_is_not_made_again_and_its_manifest_can_follow_it(workspac
         west = {**vcenter(other), "name": "west"}
         workspace.write(vcenter(vcsim), west, {**machine(), "backend": backend})
 
+    workspace.owner = "test"
     with Vcsim(esxi=True) as other:
         write("vcenter")
         workspace.apply(expect=0)

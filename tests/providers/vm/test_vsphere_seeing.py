@@ -57,7 +57,7 @@ def test_a_vm_that_vanished_with_its_folder_or_host_is_not_deleted(site, vcsim, 
     fake.removed = {vm._moId, (vm.parent if place == "folder" else vm.runtime.host)._moId}
     assert reasons(site, web) == {"OutOfSight"}
     fake.removed = {vm._moId}
-    assert reasons(site, web) == {"Absent"}
+    assert reasons(site, web) == {"Unregistered"}
 
 
 def test_in_a_rebuilt_vcenter_a_vm_that_is_not_back_yet_is_not_deleted(site, vcsim):

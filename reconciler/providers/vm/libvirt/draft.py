@@ -64,6 +64,11 @@ class Draft:
             self._add_boot_disk(spec.template)
         for index in range(bool(spec.template), len(spec.disks)):
             self._add_disk(index, spec.disks[index].size)
+        # A disk that `disks` no longer lists was still attached.
+        index = max(bool(spec.template), len(spec.disks))
+        while former and (survivor := self._storage().survivor(disk_name(self._key, index))):
+            self._add_disk(index, survivor.size)
+            index += 1
         self._add_first_seed(put.memo)
         nics = spec.networks
         if nics is None:
