@@ -134,6 +134,8 @@ class Policy(Value):
     """Nobody is asked before a destruction, as under the daemon, so more of them are Held."""
     from_base: bool = False
     """Former manifests say which live values are secret, where no row does."""
+    as_base: bool = False
+    """These are such manifests. A daemon enforces them, so it has their unmarkable objects."""
     destroy: bool = False
     """Everything is to go, whatever the manifests declare."""
 

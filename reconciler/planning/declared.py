@@ -42,6 +42,7 @@ _DIFFERS = (
     "it exists, is not ours, and differs; make the manifest match it, "
     "or set lifecycle.adopt: always to overwrite it"
 )
+_NEEDS_DATABASE = Unknown("NeedsDatabase", "only the daemon's database knows whether it exists")
 _NOTED = (Equal, Update, Replace)
 _mark = lru_cache(maxsize=64)(Mark)
 # What is declared this soon after a database was found to be lost may have been declared before.
@@ -152,6 +153,9 @@ class _ResourcePlanner:
         row = self._kept(pending=approved or joins)
         if isinstance(assessment, Unknown):
             return self._unknown(assessment)
+        unfindable = blind and isinstance(assessment, Update) and not assessment.cause
+        if unfindable and self.context.policy.as_base:
+            return self._unknown(_NEEDS_DATABASE)
         diff = assessment.diff if isinstance(assessment, Update) else ()
         diff = diff or tuple([Difference(k, None, v) for k, v in resource.target.fields.items()])
         if resource.lifecycle.mode == "observe":
@@ -250,7 +254,7 @@ class _ResourcePlanner:
         return any(e.status is Status.SYNCED or e.was_synced or e.retired for e in parts)
 
     def _present(self, live: Present) -> Decision:
-        ours = is_ours(live, self.row, self.context.policy.owner)
+        ours = is_ours(live, self.row, self.context.policy.owner) or self._is_the_daemons(live)
         if self.resource.lifecycle.mode == "observe":
             return self._watch_only(live, ours)
         if live.terminating:
@@ -268,6 +272,9 @@ class _ResourcePlanner:
             )
             return Decision(self.observed, disowned(self.row), entry)
         return self._converge(live, ours)
+
+    def _is_the_daemons(self, live: Present) -> bool:
+        return self.context.policy.as_base and not (live.markable or live.mark or live.manager)
 
     def _watch_only(self, live: Present, ours: bool) -> Decision:
         row = self._kept(live, pending=False) if ours else disowned(self.row)
@@ -468,6 +475,8 @@ class _ResourcePlanner:
 
     def _put(self, live: Present | None) -> Put:
         put = put_for(self.pair, live, self.context.policy.owner, self.context.policy.take_over)
+        if live and self._is_the_daemons(live):  # It may have made it, and would then delete it.
+            put = replace(put, mark=replace(put.mark, adopted=False))
         if live and self.observed.health.health:
             put = replace(put, health=self.observed.health)
         return replace(put, held=True) if is_held(self.pair, self.context) else put
@@ -589,9 +598,9 @@ class _ResourcePlanner:
         )
 
     def _may_hold_former_secrets(self) -> bool:
-        """Whether an owner has written it, and no row says which of its fields were secret."""
+        """Whether an owner may have written it, and no row says which of its fields were secret."""
         live, row = self.observed.observation, self.pair.row
-        marked = isinstance(live, Present) and live.mark is not None
+        marked = isinstance(live, Present) and (live.mark is not None or not live.markable)
         known = row is not None and bool(row.digest or row.verified)
         return marked and not (
             known or self.resource.target.public or self.context.policy.from_base

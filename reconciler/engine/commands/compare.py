@@ -36,7 +36,7 @@ async def compare(job: Job, base: Revision, find_owner: bool) -> Comparison:
     base = await in_thread(lambda: _with_placeholders(base))
     base = replace(base, remote=job.revision.remote)
     job = replace(job, policy=replace(job.policy, from_base=True))
-    policy = replace(job.policy, selectors=(), take_over=None)
+    policy = replace(job.policy, selectors=(), take_over=None, as_base=True)
     before = await previewed_state(replace(job, revision=base, policy=policy), State())
     owners = {entry.other_owner for entry in before.entries.values() if entry.other_owner}
     if find_owner and len(owners) == 1:

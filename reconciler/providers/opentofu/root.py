@@ -13,7 +13,7 @@ from anyio import to_thread
 
 from reconciler.model.secrets import MASK
 from reconciler.model.status import Reason
-from reconciler.model.value import Value
+from reconciler.model.value import Value, replace
 from reconciler.providers import (
     Action,
     Address,
@@ -30,8 +30,9 @@ from reconciler.providers import (
     Unknown,
     Unplaced,
 )
-from reconciler.providers.opentofu.journal import MADE, Journal
+from reconciler.providers.opentofu.journal import ATTEMPT, MADE, Journal
 from reconciler.providers.opentofu.masking import Masker
+from reconciler.providers.opentofu.occupants import OCCUPIED, occupied_in
 from reconciler.providers.opentofu.reading import Planner
 from reconciler.providers.opentofu.sources import Sources, read_sources
 from reconciler.providers.opentofu.spec import INSTANCE, ROOT, Config, RootSpec
@@ -218,6 +219,7 @@ class Root:
                 if latest.gone - (earlier.gone if isinstance(earlier, Survey) else set()):
                     latest = confirmed(await self._survey(planner, target), latest)
                 latest = await self._with_imports(planner, latest)
+                latest = await self._with_occupants(planner, latest)
         except BackendError as error:
             status = Status.FAILED if error.reason == INVALID else Status.UNKNOWN
             latest = Unplaced(status, error.reason, self._clean(str(error)))
@@ -252,6 +254,22 @@ class Root:
         if not self._imports:
             return found
         return confirmed((await planner.plan(self._imports)).survey, found)
+
+    async def _with_occupants(self, planner: Planner, found: Survey) -> Survey:
+        """Hold each first create that would meet another object of its name."""
+        new = [
+            each
+            for each in found.instances.values()
+            if each.likely_id and not (each.objection or self.memo(each.name).get(ATTEMPT))
+        ]
+        guesses = {each.address: each.likely_id for each in new}
+        if not (plan := guesses and await planner.tofu.try_importing(guesses)):
+            return found
+        taken = occupied_in(plan, guesses)
+        held = {
+            each.name: replace(each, objection=OCCUPIED) for each in new if each.address in taken
+        }
+        return replace(found, instances={**found.instances, **held})
 
     async def _apply(self, allowed: Sequence[Member], stop: anyio.Event) -> Mapping[str, Outcome]:
         target, latest = self.target, self._latest

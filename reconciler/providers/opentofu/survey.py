@@ -17,6 +17,7 @@ from reconciler.model.value import Value
 from reconciler.providers import Action, BackendError, Difference, Target, Unknown, replace
 from reconciler.providers.opentofu.formats import Change, Plan, ResourceChange, Schemas, State
 from reconciler.providers.opentofu.masking import Masker, is_marked, variables_of
+from reconciler.providers.opentofu.occupants import likely_id
 from reconciler.providers.opentofu.resends import resend_override
 from reconciler.providers.opentofu.spec import RootSpec
 from reconciler.providers.opentofu.tofu import INVALID
@@ -55,6 +56,8 @@ class Instance(Value):
     """It is gone and its id is made of configured values, so a create makes no second object."""
     accepted: bool = False
     """Its author accepts a second object."""
+    likely_id: str = ""
+    """Of a first create. It is no secret."""
     importing: bool = False
     importable: bool = False
     """The id of its new object can be stored, and an import would not lose a generated secret."""
@@ -243,7 +246,7 @@ class _Reader:
         )
         named = recreated and is_made_of(stored_id, change.after)
         name, updates = _name(resource), change.actions == ("update",)
-        hazard = ""
+        hazard, guess = "", likely_id(change)
         if updates and (removed := removed_secrets(change, attributes)):
             hazard = (
                 f"a plugin may leave the former {', '.join(removed)} in force, and not show it; "
@@ -259,6 +262,7 @@ class _Reader:
             self._objection(resource, accepted or named) if recreated else None,
             named,
             accepted,
+            guess if action is Action.CREATE and not gone and self._masker.is_public(guess) else "",
             importing=change.importing is not None,
             importable="create" in change.actions and self._masker.is_importable(change),
             hazard=hazard,

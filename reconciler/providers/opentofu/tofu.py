@@ -155,18 +155,28 @@ class Tofu:
 
     async def plan(self, imports: Mapping[str, str], *options: str) -> str | None:
         """Save a plan that also imports these ids, by address. Return its `fingerprint`."""
-        blocks = [{"to": address, "id": _literal(id)} for address, id in imports.items()]
-        file = self._root / "zz_reconciler_imports.tf.json"
-        file.write_text(json.dumps({"import": blocks} if blocks else {}))
-        (self._root / "zz_reconciler_plan_override.tf.json").write_text(self.override or "{}")
-        usual = ("-json", "-lock=false", f"-out={self.saved}", *self._vars)
-        finished = await self._run("plan", *usual, *options)
+        finished = await self._plan(imports, *options)
         events = events_in(finished.stdout)
         if finished.code:
             invalid = (await self._run("validate", "-json", *self.early_vars)).code
             message = self._as_written(complaint(finished, events))
             raise BackendError(INVALID if invalid else PLAN_FAILED, message)
         return await to_thread.run_sync(fingerprint, self.saved, events)
+
+    async def try_importing(self, imports: Mapping[str, str]) -> Plan | None:
+        """Return what can be planned of these imports. A plan that fails in part is saved too."""
+        self.saved.unlink(missing_ok=True)
+        finished = await self._plan(imports, *(f"-target={address}" for address in imports))
+        planned = any(each.type == "planned_change" for each in events_in(finished.stdout))
+        return await self.show() if planned and self.saved.exists() else None
+
+    async def _plan(self, imports: Mapping[str, str], *options: str) -> programs.Finished:
+        blocks = [{"to": address, "id": _literal(id)} for address, id in imports.items()]
+        file = self._root / "zz_reconciler_imports.tf.json"
+        file.write_text(json.dumps({"import": blocks} if blocks else {}))
+        (self._root / "zz_reconciler_plan_override.tf.json").write_text(self.override or "{}")
+        usual = ("-json", "-lock=false", f"-out={self.saved}", *self._vars)
+        return await self._run("plan", *usual, *options)
 
     async def show(self) -> Plan:
         shown = await self._run("show", "-json", *self.early_vars, self.saved)

@@ -9,6 +9,8 @@ from reconciler.model.loss import is_mass
 
 # The AWS plugin repeats the tags, with its `default_tags`, in the second.
 TAG_ATTRIBUTES = ("tags", "tags_all")
+# Attributes that are, more often than not, the import id.
+LIKELY_IDS = ("name", "path")
 # Defaults for a plugin's environment. A create that is sent twice can make two objects.
 NO_RESENDS = {"VAULT_MAX_RETRIES": "0"}
 # The aws plugin has only `max_retries`. That counts the first attempt too, and 0 stands for 25.

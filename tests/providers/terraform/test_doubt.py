@@ -163,7 +163,7 @@ def test_a_rename_to_a_strangers_name_never_makes_that_object_ours(workspace, db
 def test_a_blind_create_that_was_rejected_and_corrected_says_how_to_go_on(workspace, db, name):
     def declare(privilege_on):
         config = {"role": "public", "database": db.name, "object_type": "schema"}
-        config |= {"schema": privilege_on, "privileges": ["CREATE"]}
+        config |= {"schema": privilege_on, "privileges": ["CREATE", "USAGE"]}
         workspace.write(db.backend(), resource("grant", "postgresql_grant", config))
 
     declare("pubilc")

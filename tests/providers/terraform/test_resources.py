@@ -260,3 +260,16 @@ def test_a_state_that_a_newer_plugin_stored_is_refused(workspace, db, name):
     workspace.write(db.backend(), role(name, connection_limit=1))
     assert "written by a newer plugin" in workspace.apply(expect=4)[address(name)]["message"]
     assert db.roles(name) == {name: -1}
+
+
+def test_a_blind_object_is_not_pointed_at_somebodys_key_or_removed_unseen(workspace, consul, name):
+    consul.put(f"{name}/theirs", "foreign")
+    workspace.write(consul_backend(consul), keys("it", name, {"ours": "declared"}))
+    workspace.apply(expect=0)
+    base = shutil.copytree(workspace.manifests, workspace.directory / "base")
+    workspace.write(consul_backend(consul), keys("it", name, {"theirs": "declared"}))
+    assert workspace.apply("--yes").statuses == {address("it"): "Held"}
+    assert consul.keys(name) == {"ours": "declared", "theirs": "foreign"}
+
+    workspace.write(consul_backend(consul))
+    assert workspace.plan("--base", base).statuses == {address("it"): "Unknown"}

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -42,7 +43,7 @@ def test_a_password_is_set_changed_and_removed_and_never_rewritten(workspace, db
     assert db.has_password(name, "first_secret") and db.has_password(literal, "typed-secret")
 
     workspace.env["PASSWORD"] = "second_secret"
-    workspace.write(db.backend(), fed, path, role(literal, login=True))
+    workspace.write(db.backend(), fed, path, role(literal, login=True, password=""))
     results += [workspace.plan(), workspace.apply(), workspace.run("history", expect=0)]
     assert [each["path"] for each in results[2][address(name)]["diff"]] == ["config/password"]
     removal = {"path": "config/password", "live": "(secret)", "desired": None}
@@ -159,3 +160,27 @@ def test_an_id_that_is_a_hash_of_a_secret_is_no_output(workspace, tmp_path):
     result = workspace.apply(expect=0)
     assert result[address("key")]["outputs"]["filename"] == config["filename"]
     assert hashlib.sha1(b"a-guessable-secret").hexdigest() not in result.stdout
+
+
+def test_without_its_database_an_unmarked_objects_former_secret_stays_hidden(
+    workspace, consul, name
+):
+    def declare(**subkeys):
+        config = {"path_prefix": f"{name}/", "subkeys": {"a": "plain", **subkeys}}
+        workspace.write(
+            consul_backend(consul), resource(name, "consul_key_prefix", config, f"{name}/")
+        )
+
+    workspace.env["PW"] = "former-secret"
+    declare(pw={"fromEnv": "PW"})
+    workspace.apply(expect=0)
+    base = shutil.copytree(workspace.manifests, workspace.directory / "base")
+    workspace.database = f"sqlite:///{workspace.directory}/new.db"
+
+    declare()
+    results = [workspace.plan("--base", base)]
+    workspace.write(consul_backend(consul))
+    results += [workspace.plan("--base", base)]
+    assert [each.actions[address(name)] for each in results] == ["update", "delete"]
+    declare()
+    assert_nowhere(["former-secret"], workspace, *results, workspace.apply())

@@ -97,7 +97,8 @@ class Assessor:
         if proposal.changed or live.distrust:
             claims = await self._new_name(put, wanted) if live.renamed else {}
             losses = self._losses(put.key, live, proposal)
-            return Update(diff, hazard=live.distrust, notes=notes, claims=claims, losses=losses)
+            hazard = live.distrust or await self._overwrites(put, proposal, wanted)
+            return Update(diff, hazard=hazard, notes=notes, claims=claims, losses=losses)
         for name in proposal.unsent:
             if name in live.hashes:
                 message = "has changed, but the plugin writes it only when its version changes too"
@@ -114,6 +115,16 @@ class Assessor:
             f"{name} is write-only, and was not written by us" for name in proposal.unsent
         )
         return Equal((*notes, *unverified))
+
+    async def _overwrites(
+        self, put: Put[Definition, Live], proposal: Proposal, wanted: Wanted
+    ) -> str:
+        """An update of a blind object may point it at another place, as a new key's path does."""
+        assert put.live is not None and put.target.body.finder is not None
+        lookup, own = Lookup(self._plugin, self._owner), put.live.body.instance.values
+        if put.target.body.finder.blind and await lookup.is_occupied(proposal.plan, wanted, own):
+            return "it would overwrite values that it has not had so far, and that are not ours"
+        return ""
 
     def _losses(self, key: Key, live: Live, proposal: Proposal) -> tuple[Loss, ...]:
         """What an edit drops. A repair drops only what was added by hand, and never waits."""

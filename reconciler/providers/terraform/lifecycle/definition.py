@@ -6,6 +6,7 @@ from reconciler.model import pointer
 from reconciler.model.digest import digest
 from reconciler.model.value import Value, replace
 from reconciler.providers import Address, Invalid, SpecError, Target
+from reconciler.providers.support.terraform import LIKELY_IDS
 from reconciler.providers.terraform.fields import TerraformResource
 from reconciler.providers.terraform.lifecycle.memo import Finder, dump_finder, physical_id
 from reconciler.providers.terraform.values.conversion import (
@@ -18,9 +19,6 @@ from reconciler.providers.terraform.values.redaction import sensitive_values
 from reconciler.providers.terraform.values.schema import Block, Catalog, Schema
 from reconciler.providers.terraform.values.tags import has_tags
 from reconciler.providers.terraform.values.tree import Values, canonical, is_empty
-
-# Required attributes that are, more often than not, the import id.
-_LIKELY_IDS = ("name", "path")
 
 
 class Definition(Value):
@@ -59,6 +57,10 @@ def complete(address: Address, target: Target[Definition], catalog: Catalog) -> 
     except SpecError as error:
         invalid = Invalid("InvalidSpec", str(error), error.pointer)
         return replace(target, body=Definition(spec, invalid=invalid))
+    # A plugin reads a secret that it cannot see as "", so that would pass for applied.
+    config |= {
+        n: None for n, a in block.items() if config[n] == "" and a.sensitive and not a.required
+    }
     flagged = [name for name, each in block.items() if sensitive_values(each, config[name])]
     secret = {*flagged, *secret_attributes(target)}
     settings = {n: digest_of(v) for n, v in config.items() if not (n in secret or is_empty(v))}
@@ -88,7 +90,7 @@ def finder_for(
     address: Address, type_: str, config: Values, import_id: str, catalog: Catalog
 ) -> Finder:
     schema, listing = catalog.resource(type_), catalog.listing(type_)
-    likely = (n for n in _LIKELY_IDS if n in schema.needs and isinstance(config[n], str))
+    likely = (n for n in LIKELY_IDS if n in schema.needs and isinstance(config[n], str))
     guess = next((n for n in likely if not schema.block[n].sensitive), None)
     return Finder(
         type=type_,

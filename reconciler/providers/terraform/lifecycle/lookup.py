@@ -20,6 +20,7 @@ from reconciler.providers.terraform.values.proposal import propose
 from reconciler.providers.terraform.values.tags import mark_in
 from reconciler.providers.terraform.values.tree import (
     UNKNOWN,
+    Values,
     all_unset,
     is_empty,
     known,
@@ -119,20 +120,20 @@ class Lookup:
         except GuessFailed:
             return False  # the name is not the id, so it could not find the object later either
 
-    async def is_occupied(self, create: Plan, wanted: Wanted) -> bool:
-        """Whether other values stand where a blind create would put its own.
+    async def is_occupied(self, plan: Plan, wanted: Wanted, *own: Values) -> bool:
+        """Whether other values stand where a blind object's write would put its own.
 
         Many types are read by their settings, whatever their id. The others say gone, or fail.
         """
-        assert create.planned is not None
-        schema = self._plugin.schema(create.planned.type)
-        values = known(schema.type, create.planned.values)
-        values |= {"id": _MADE_UP} if "id" in values else {}
+        assert plan.planned is not None
+        schema = self._plugin.schema(plan.planned.type)
+        values = known(schema.type, plan.planned.values)
+        values |= {"id": _MADE_UP} if "id" in values and not plan.prior else {}
         try:
-            found = await self._plugin.read(replace(create.planned, values=values))
+            found = await self._plugin.read(replace(plan.planned, values=values))
         except BackendError:
             return False
-        ours = set(texts_in([values, wanted.config]))
+        ours = set(texts_in([values, wanted.config, *own]))
         given = (
             [found.values[n] for n, v in wanted.config.items() if v is not None] if found else []
         )

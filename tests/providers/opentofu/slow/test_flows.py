@@ -356,3 +356,22 @@ def test_a_password_in_a_bad_connection_string_is_not_shown(estate, workspace):
     report = workspace.apply()
     assert report["TerraformRoot/prod"]["reason"] == "InitFailed"
     assert "SEKRET" not in report.text + report.stderr and not estate.has_stored("SEKRET")
+
+
+def test_a_first_create_does_not_overwrite_somebodys_secret(estate, workspace):
+    def secret(label):
+        path, data = f'path = "kv/{label}"', 'data_json = jsonencode({ by = "us" })'
+        return f'resource "vault_kv_secret" "{label}" {{\n{path}\n{data}\n}}'
+
+    with Vault() as vault:
+        vault.write("sys/mounts/kv", type="kv")
+        vault.write("kv/theirs", by="them")
+        estate.existing(vault_at(vault), FIRST)
+        estate.write(vault_at(vault), FIRST, secret("new"), secret("theirs"))
+        estate.declare()
+        seen = estate.seen(workspace.apply("--yes"))
+        assert seen == {"vault_kv_secret.theirs": ("Held", "Exists")}
+        assert (vault.read("kv/new"), vault.read("kv/theirs")) == ({"by": "us"}, {"by": "them"})
+        estate.approve("vault_kv_secret.theirs")
+        workspace.apply(expect=0)
+        assert vault.read("kv/theirs") == {"by": "us"}
