@@ -16,7 +16,7 @@ from datetime import datetime
 
 from reconciler.model.errors import StoreError
 from reconciler.model.value import Value
-from reconciler.providers import Context
+from reconciler.providers import BackendError, Context
 from reconciler.providers.opentofu.formats import Event
 from reconciler.providers.opentofu.masking import Masker
 from reconciler.providers.opentofu.survey import STATE, Instance
@@ -69,7 +69,7 @@ class Journal:
         return any(who == lock.who and a <= lock.created <= b for who, a, b in self._claims)
 
     async def launching(self, changes: Iterable[Instance] = ()) -> None:
-        """Call before a command that locks the state, and may make these changes."""
+        """Call before a command that locks the state. It raises unless that is on record."""
         self._creates = {each.address: each for each in changes if each.creates}
         # Its lock is taken within moments, and the claim is extended until it is.
         now, self._locking = time.time(), True
@@ -77,7 +77,9 @@ class Journal:
         self._extend_claim()
         for each in self._creates.values():
             self._unstored[each.name] = {ATTEMPT: each.action.value, MADE: ""}
-        await self._store()
+        if error := await self._store():
+            await self.ended((), locked=True, unlocked=False)
+            raise BackendError("NotApplied", str(error), sent=False)
 
     async def follow(self, events: Sequence[Event]) -> None:
         """Call often while the command runs, with what it has printed since the last call."""
@@ -90,8 +92,7 @@ class Journal:
             instance = self._creates.get(event.address)
             if instance and (made := _made_by(event, instance)) and self._masker.is_public(made):
                 self._unstored[instance.name] = {MADE: made}
-        with suppress(StoreError):  # It is tried again in the next call, while tofu goes on.
-            await self._store()
+        await self._store()
 
     async def ended(self, events: Sequence[Event], *, locked: bool, unlocked: bool) -> None:
         """Call if it has ended by itself: `locked` out, or having `unlocked` the state or not."""
@@ -113,11 +114,16 @@ class Journal:
         self._claims[-1] = (who, began, time.time() + ahead)
         self._unstored[STATE] = {LOCKS: json.dumps(self._claims)}
 
-    async def _store(self) -> None:
+    async def _store(self) -> StoreError | None:
+        """What the database refuses goes with the engine's next commit, and tofu goes on."""
         if self._unstored:
             memos = {f"{self._root}/{name}": memo for name, memo in self._unstored.items()}
-            await self._context.remember("", memos)
+            try:
+                await self._context.remember("", memos)
+            except StoreError as error:
+                return error
             self._unstored = {}
+        return None
 
 
 def _made_by(event: Event, instance: Instance) -> str:
