@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 DEMO_INSTALLED := .venv/installed-demo
 PIP_INSTALL := $(BIN)/pip install --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: install check test lint demo soak chaos mistakes bench guest charts test-octodns test-terraform bench-terraform
+.PHONY: install check test test-slow lint demo soak chaos mistakes bench guest charts test-octodns test-terraform bench-terraform
 
 install: $(INSTALLED)
 
@@ -31,11 +31,16 @@ check: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -k 'not postgres' $(QUICK) $(ARGS)
 
 # Helm, tofu and the servers are Go programs, and need about a fifth less CPU with this.
-test chaos mistakes test-terraform: export GOGC = 400
+test test-slow chaos mistakes test-terraform: export GOGC = 400
 
 test: $(INSTALLED)
 	$(BIN)/python -m compileall -q reconciler
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m 'not slow' $(ARGS)
+	@echo "'make test-slow' runs the longest scenarios, more of Helm 3, and the image."
+
+test-slow: $(INSTALLED)
+	$(BIN)/python -m compileall -q reconciler
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m slow $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

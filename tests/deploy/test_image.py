@@ -10,7 +10,7 @@ from testbed.buildah import CHECKOUT, Buildah
 from testbed.command import Daemon, Workspace
 from tests.production.zone import Zone, record
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 class Image:

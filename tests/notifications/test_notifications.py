@@ -18,6 +18,7 @@ from tests.notifications.receiver import receiver
 from tests.production.zone import Zone, hosts, record
 
 
+@pytest.mark.slow
 def test_an_incident_is_one_message_though_another_receiver_hangs(workspace, etcd):
     zone, (records, addresses) = Zone(etcd), hosts(200)
     workspace.env["WORD"] = "very-secret-word"

@@ -1,6 +1,7 @@
 """Several daemons on one Postgres."""
 
 import psycopg
+import pytest
 
 from reconciler.conformance import Hang
 from reconciler.store import schema
@@ -25,6 +26,7 @@ def wait_for_log(daemon, text):
     eventually(lambda: text in daemon.log(), f"{text!r} in the log", timeout=60)
 
 
+@pytest.mark.slow
 def test_of_replicas_that_start_at_once_one_leads_and_the_others_succeed_it(replica, zone):
     replicas = [replica(zone.backend(), WEB, wait=False) for _ in range(3)]
     for each in replicas:

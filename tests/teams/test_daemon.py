@@ -56,6 +56,7 @@ def reports(daemon, revision, problem=None):
     eventually(check, "the state of the manifests", timeout=60)
 
 
+@pytest.mark.slow
 def test_the_last_good_commit_is_enforced_through_all_that_fails(
     replica, push, server, zone, workspace
 ):

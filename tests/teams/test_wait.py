@@ -81,6 +81,7 @@ def test_an_old_hold_turns_no_later_commit_red_even_across_a_restart(pipeline, z
         assert "db" not in zone.hosts()
 
 
+@pytest.mark.slow
 def test_a_skipped_commit_counts_as_the_later_one_until_it_is_pushed_away(
     pipeline, zone, postgres_url
 ):

@@ -125,6 +125,7 @@ def test_a_phone_shows_whole_names(page, installation):
     assert page.locator("html, td.name, .id, #detail").evaluate_all(cut) == 0
 
 
+@pytest.mark.slow
 def test_old_data_is_never_shown_as_current(page, workspace):
     with Etcd() as etcd:
         workspace.write(Zone(etcd).backend(), hosts(40)[0])

@@ -190,6 +190,7 @@ def test_a_first_fill_that_is_killed_halfway_is_finished(bind, workspace):
     assert (len(unmarked(bind)), len(marks(bind))) == (24, 23)
 
 
+@pytest.mark.slow
 def test_a_thousand_zones_in_one_coredns_backend_are_filled_and_watched(etcd, workspace):
     zones = [f"z{n}.test" for n in range(1000)]
     spec = {"provider": "coredns", "endpoints": [etcd.url], "prefix": "/many", "zones": zones}

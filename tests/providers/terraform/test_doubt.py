@@ -118,6 +118,7 @@ def test_a_strangers_object_that_made_our_create_fail_does_not_become_ours(
 
 
 @pytest.mark.parametrize("then", ["second", "third", None])
+@pytest.mark.slow
 def test_an_object_is_still_ours_after_a_rename_whose_reply_was_lost(workspace, db, name, then):
     def declare(suffix):
         named = f"{name}_{suffix}"
@@ -144,6 +145,7 @@ def test_an_object_is_still_ours_after_a_rename_whose_reply_was_lost(workspace, 
     assert db.roles(name) == {}
 
 
+@pytest.mark.slow
 def test_a_rename_to_a_strangers_name_never_makes_that_object_ours(workspace, db, name):
     def declare(named):
         one = resource(name, "postgresql_role", {"name": named}, named, lifecycle=UNPROTECTED)
@@ -191,7 +193,7 @@ def test_after_a_lost_database_a_random_value_is_not_drawn_again(workspace, etcd
     workspace.database = f"sqlite:///{workspace.directory}/new.db"
     for run in (workspace.plan, workspace.apply):
         assert run()[address("id")]["reason"] == "StateLost"
-    workspace.run("import", "-f", "manifests", address("id"), drawn["id"], expect=0)
+    workspace.run("import", "-f", "manifests", "--", address("id"), drawn["id"], expect=0)
     entry = workspace.apply(expect=0)["DnsRecord/note"]
     assert (entry["action"], entry["outputs"]["values"]) == ("none", [drawn["hex"]])
 

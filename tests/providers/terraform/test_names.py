@@ -45,6 +45,7 @@ def test_names_move_along_a_chain_in_one_apply(workspace, db, name):
     assert first in after
 
 
+@pytest.mark.slow
 def test_a_lost_rename_is_found_under_the_name_of_a_deleted_resource(workspace, db, name):
     first, second = f"{name}_first", f"{name}_second"
     with Proxy(HOST, db.server.port) as proxy:
@@ -88,6 +89,7 @@ def test_a_name_is_not_taken_while_a_held_resource_would_read_it_as_its_own(work
 
 
 @pytest.mark.parametrize("then", ["renamed", "removed"])
+@pytest.mark.slow
 def test_a_name_in_doubt_stays_claimed_until_it_is_settled(workspace, db, name, then):
     first, second, third = (f"{name}_{word}" for word in ("first", "second", "third"))
     with Proxy(HOST, db.server.port) as proxy:
@@ -112,6 +114,7 @@ def test_a_name_in_doubt_stays_claimed_until_it_is_settled(workspace, db, name, 
     assert oids(db, name)[third] == made
 
 
+@pytest.mark.slow
 def test_a_create_that_lands_after_the_one_under_a_new_name_is_reported(workspace, db, name):
     first, second = f"{name}_first", f"{name}_second"
     with Proxy(HOST, db.server.port) as proxy:

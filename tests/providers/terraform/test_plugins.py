@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 import psycopg
+import pytest
 
 from reconciler.providers.terraform.plugin.binary import TARGET
 from testbed.command import eventually
@@ -121,6 +122,7 @@ def test_a_long_apply_holds_up_no_repair_and_outlasts_an_edit_of_its_backend(wor
     assert db.execute(f"SELECT count(*) FROM pg_namespace WHERE nspname = '{name}'") == [(1,)]
 
 
+@pytest.mark.slow
 def test_an_apply_that_another_leader_settled_does_not_block_the_one_that_began_it(
     workspace, db, name
 ):

@@ -44,6 +44,7 @@ def test_a_domain_that_was_migrated_is_not_made_again(host, second):
     assert host.observe(web) == Absent()
 
 
+@pytest.mark.slow
 def test_a_migration_to_an_undeclared_host_is_held_also_after_a_restart(workspace, host, second):
     address, uri = "VirtualMachine/web", host.harness.config["uri"]
     backend = document("Backend", "kvm", {"provider": "libvirt", "uri": uri})

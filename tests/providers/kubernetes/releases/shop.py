@@ -11,7 +11,10 @@ from testbed.command import document
 from tests.providers.kubernetes.objects import write_files
 
 with_each_helm = pytest.mark.parametrize(
-    "helm_version", ["3", "4"], indirect=True, ids="helm{}".format
+    "helm_version",
+    [pytest.param("3", marks=pytest.mark.slow), "4"],
+    indirect=True,
+    ids="helm{}".format,
 )
 
 SHOP = "HelmRelease/shop"

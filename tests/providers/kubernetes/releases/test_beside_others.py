@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 import yaml
 
 from testbed.kubernetes import TENANT_TOKEN
@@ -19,6 +20,7 @@ from tests.providers.kubernetes.objects import (
 from tests.providers.kubernetes.releases.shop import SHOP, release
 
 
+@pytest.mark.slow
 def test_a_namespace_an_operator_and_its_user_come_and_go_together(
     declare, workspace, cluster, unique
 ):

@@ -16,6 +16,7 @@ MERGE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {si
 
 
 @with_each_helm
+@pytest.mark.slow
 def test_patches_and_omissions_come_and_go(declare, workspace, hands, kubelet):
     write_files(workspace.directory, {"merge.yaml": MERGE})
     patches = [{"target": {"kind": "Deployment"}, "patch": LABEL}, {"path": "../merge.yaml"}]
@@ -37,6 +38,7 @@ def test_patches_and_omissions_come_and_go(declare, workspace, hands, kubelet):
     assert "patched" not in hands.get("deployments", "web")["metadata"]["labels"]
 
 
+@pytest.mark.slow
 def test_the_refusal_of_a_stray_or_repeated_field_names_the_way_on(
     declare, workspace, hands, chart
 ):

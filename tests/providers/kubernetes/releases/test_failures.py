@@ -28,6 +28,7 @@ def creates_record(request):
 
 
 @pytest.mark.parametrize("action", ["Install", "Upgrade"])
+@pytest.mark.slow
 def test_a_record_that_lands_after_helm_gave_up_is_still_removed(
     action, declare, workspace, hands, proxy, kubeconfig, kubelet
 ):

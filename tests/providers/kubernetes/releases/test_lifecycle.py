@@ -4,14 +4,14 @@ import json
 
 from reconciler.model.secrets import MASK
 from testbed.command import eventually
-from tests.providers.kubernetes.releases.shop import SHOP, release, with_each_helm, without_helm
+from tests.providers.kubernetes.releases.shop import SHOP, release, without_helm
 
 
 def changes(entry):
     return {each["path"]: (each["live"], each["desired"]) for each in entry["diff"]}
 
 
-@with_each_helm
+@pytest.mark.parametrize("helm_version", ["3", "4"], indirect=True, ids="helm{}".format)
 def test_a_release_is_installed_upgraded_repaired_and_uninstalled(
     declare, workspace, hands, kubelet, namespace
 ):

@@ -122,6 +122,7 @@ def test_a_hook_is_checked_though_the_cluster_lacks_a_kind(
     assert (workspace.apply("--yes")[SHOP]["status"], hands.revisions()) == ("Conflict", [])
 
 
+@pytest.mark.slow
 def test_what_a_failed_upgrade_made_goes_with_the_next(declare, workspace, hands, chart, kubelet):
     write_files(chart, {"templates/many.yaml": MANY})
     declare(release())
@@ -135,6 +136,7 @@ def test_what_a_failed_upgrade_made_goes_with_the_next(declare, workspace, hands
 
 
 @pytest.mark.parametrize("then", ["uninstall", "upgrade"])
+@pytest.mark.slow
 def test_an_object_that_lands_late_is_cleaned_up(
     then, declare, workspace, hands, chart, proxy, kubeconfig
 ):

@@ -50,6 +50,7 @@ def after(first, resource):
 
 
 @with_each_helm
+@pytest.mark.slow
 def test_secrets_move_between_releases_in_any_order(declare, workspace, hands):
     declare(holder("a", "login", "key"))
     workspace.apply(expect=0)

@@ -51,6 +51,7 @@ def repository(tmp_path, programs, workspace):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_range_stays_where_it_is_and_an_outage_changes_nothing(
     declare, workspace, hands, repository
 ):

@@ -1,5 +1,6 @@
 """`onFailure: rollback`, with nobody there."""
 
+import pytest
 import yaml
 
 from testbed.command import eventually
@@ -46,6 +47,7 @@ def test_a_failed_upgrade_is_undone_and_tried_again_only_when_approved(
     assert len(hands.revisions()) == 5
 
 
+@pytest.mark.slow
 def test_a_broken_image_goes_back_at_its_deadline_with_its_stuck_pod(
     declare, workspace, hands, chart, kubelet
 ):
@@ -69,6 +71,7 @@ def test_a_broken_image_goes_back_at_its_deadline_with_its_stuck_pod(
     assert "drifted" not in {each["event"] for each in events}
 
 
+@pytest.mark.slow
 def test_a_rollback_keeps_new_data_and_survives_a_kill(declare, workspace, hands, kubelet):
     slow = {"migration": "hangs", "when": "pre-rollback"}
     declare(careful(slow))
@@ -90,6 +93,7 @@ def test_a_rollback_keeps_new_data_and_survives_a_kill(declare, workspace, hands
     assert entry["status"] == "Held" and losses(entry)["PersistentVolumeClaim/data"]
 
 
+@pytest.mark.slow
 def test_neither_a_first_install_nor_a_release_that_was_healthy_goes_back(
     declare, workspace, hands, kubelet
 ):
