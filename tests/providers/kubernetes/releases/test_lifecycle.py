@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from reconciler.model.secrets import MASK
 from testbed.command import eventually
 from tests.providers.kubernetes.releases.shop import SHOP, release, without_helm
