@@ -5,7 +5,7 @@ from typing import Any
 
 from reconciler.model.secrets import texts_in
 from reconciler.providers.opentofu.formats import Change, Plan, ResourceChange, Schemas
-from reconciler.providers.support.terraform import entries_in, loses_data
+from reconciler.providers.support.terraform import entries_in, loses_data, unpacked
 
 
 def drops_blocks(plan: Plan) -> bool:
@@ -18,7 +18,7 @@ def lost_data(resource: ResourceChange, stored: Any, schemas: Schemas) -> tuple[
     """Return the attributes that lose keys or blocks in a way that is more than routine."""
     lost = []
     for name, declared, planned in _shrunk(resource.change, stored):
-        value, made = resource.change.before[name], schemas.generated_in(resource, name)
+        value, made = unpacked(resource.change.before[name]), schemas.generated_in(resource, name)
         blocks = value.values() if isinstance(value, dict) else value
         generated = [each.get(n) for each in blocks if isinstance(each, dict) for n in made]
         if loses_data(declared, planned, generated=any(texts_in(generated))):
@@ -45,7 +45,7 @@ def _shrunk(change: Change, stored: Any) -> Iterator[tuple[str, int, int]]:
         declared = min(entries_in(name, value), entries_in(name, (stored or {}).get(name)))
         # A map's keys whose values are not known yet are missing from `after`.
         sides = (change.after or {}, change.after_unknown or {})
-        after, unknown = (each.get(name) for each in sides)
+        after, unknown = (unpacked(each.get(name)) for each in sides)
         merged = after | unknown if isinstance(after, dict) and isinstance(unknown, dict) else after
         planned = len(merged) if isinstance(merged, dict | list) else 0
         if planned < declared and not _is_unknown(change, name):

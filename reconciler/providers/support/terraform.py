@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,8 +29,18 @@ def quick_hashes(text: str) -> Iterator[str]:
         yield base64.b64encode(hashed).decode()
 
 
+def unpacked(value: Any) -> Any:
+    """Return the map that a text holds as JSON, as a Vault secret's does, or else the value."""
+    try:
+        decoded = json.loads(value) if isinstance(value, str) else None
+    except ValueError:
+        return value
+    return decoded if isinstance(decoded, dict) else value
+
+
 def entries_in(name: str, value: Any) -> int:
     """Count an attribute's keys or blocks. Tags and lists of plain values hold no data."""
+    value = unpacked(value)
     if name in TAG_ATTRIBUTES or not isinstance(value, dict | list):
         return 0
     return len(value) if isinstance(value, dict) else sum(isinstance(v, dict) for v in value)

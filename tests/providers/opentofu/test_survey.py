@@ -128,6 +128,8 @@ def test_an_edit_that_drops_data_is_a_loss_and_a_repair_is_none():
     assert updated({"keys": many}, {"keys": {"0": ""}}).lost == ("keys",)
     assert updated({"rule": rules}, {"rule": []}).lost == ("rule",)
     assert updated({"disk": disks}, {"disk": disks[:1]}).lost == ("disk",)
+    assert updated({"json": '{"a": 1, "b": 2}'}, {"json": "{}"}).lost == ("json",)
+    assert not updated({"json": '{"a": 1, "b": 2}'}, {"json": '{"c": 3}'}).lost
     assert not updated({"rule": rules}, {"rule": rules[:1]}).lost
     assert not updated({"tags": many, "roles": list(many)}, {"tags": None, "roles": []}).lost
     assert not updated({"disk": disks}, {"disk": disks[:1]}, stored={"disk": disks[:1]}).lost

@@ -84,6 +84,22 @@ def test_secrets_that_are_not_read_back_or_write_only_are_written_once_for_each_
     assert_nowhere(["first-secret", "second-secret"], workspace, *results)
 
 
+def test_an_edit_that_empties_a_secrets_json_is_held(workspace, vault, name):
+    config = {"mount": "secret", "name": name, "data_json": {"fromEnv": "DATA"}}
+    workspace.write(vault_backend(vault.url), resource("it", "vault_kv_secret_v2", config))
+    for data in ({"user": "app", "key": "one", "old": "x"}, {"user": "app", "key": "two"}):
+        workspace.env["DATA"] = json.dumps(data)
+        workspace.apply(expect=0)
+
+    workspace.env["DATA"] = "{}"
+    for _ in range(2):
+        assert workspace.apply("--yes").statuses == {address("it"): "Held"}
+    assert vault.read(f"secret/data/{name}")["data"] == data
+    approve(workspace, "it")
+    workspace.apply(expect=0)
+    assert not vault.read(f"secret/data/{name}")["data"]
+
+
 def test_a_type_that_generates_a_secret_is_refused(workspace, vault, name):
     vault.write(f"sys/auth/{name}", type="approle")
     vault.write(f"auth/{name}/role/app", token_ttl=60)

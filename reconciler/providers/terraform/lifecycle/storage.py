@@ -162,8 +162,8 @@ class Storage:
 
 def entries(block: Block, name: str, values: Values) -> int:
     """The keys of a map, or the repeated blocks. An object's attributes are neither."""
-    is_collection = block[name].type[0] in ("map", "list", "set")
-    return entries_in(name, values.get(name)) if is_collection else 0
+    counts = block[name].type == "string" or block[name].type[0] in ("map", "list", "set")
+    return entries_in(name, values.get(name)) if counts else 0
 
 
 def _declared(block: Block, live: Values, config: Values, former: Stored | None) -> dict[str, int]:
@@ -171,4 +171,7 @@ def _declared(block: Block, live: Values, config: Values, former: Stored | None)
     earlier = former.declared if former else {}
     given = {name: max(entries(block, name, config), earlier.get(name, 0)) for name in block}
     counts = {name: min(count, entries(block, name, live)) for name, count in given.items()}
+    if former:  # A secret that the plugin does not read back has what we last wrote.
+        unseen = (name for name in former.hashes if live.get(name) is None)
+        counts |= {name: earlier[name] for name in unseen if name in earlier and name in block}
     return {name: count for name, count in sorted(counts.items()) if count}
