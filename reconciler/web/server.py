@@ -23,16 +23,20 @@ def listen(address: str) -> socket.socket:
     host = host.strip("[]")
     try:
         if not host and socket.has_dualstack_ipv6():
-            return socket.create_server(
+            listener = socket.create_server(
                 ("", int(port)), family=socket.AF_INET6, dualstack_ipv6=True
             )
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, int(port)), family=family)
+        else:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            listener = socket.create_server((host, int(port)), family=family)
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise ReconcilerError(
             f"cannot listen on {address}: {cause}; choose another with --listen"
         ) from None
+    # Connections inherit this. Without it, each body waits 40 ms for its headers' acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def is_loopback(listener: socket.socket) -> bool:

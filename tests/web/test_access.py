@@ -123,3 +123,10 @@ def test_only_the_operators_token_acts_and_it_reads_too(access, offered, reads, 
     headers = Headers({"authorization": f"Bearer {offered}"})
     refusals = access.refusal(headers), access.operator_refusal(headers)
     assert [each.status_code if each else 200 for each in refusals] == [reads, acts]
+
+
+def test_a_body_does_not_wait_for_its_headers_to_be_acknowledged():
+    with server.listen("127.0.0.1:0") as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
