@@ -14,7 +14,8 @@ from mistakes.places.dns import DnsPlace, dns_backend, zones_of
 from testbed.command import document
 
 _API, _TARGET = "networking.k8s.io/v1", "external-dns.alpha.kubernetes.io/target"
-_SELECTOR = "tier=web"
+_LABEL = "tier"
+_SELECTOR = f"{_LABEL}=web"
 
 
 class _Follower(RepairedPart):
@@ -37,16 +38,15 @@ class _Follower(RepairedPart):
         draft.files.put(self._file, self._manifest())
         for name in (f"i{number}" for number in range(self.hosts)):
             self._targets[name] = address(draft.random)
-            notes = {"labels": {"tier": "web"}, "annotations": {_TARGET: self._targets[name]}}
+            notes = {"labels": {_LABEL: "web"}, "annotations": {_TARGET: self._targets[name]}}
             spec = {"rules": [{"host": f"{name}.{self._zone}"}]}
             self.ground.lab.api.create(
                 self._path, {"metadata": {"name": name, **notes}, "spec": spec}
             )
 
     def declares(self, manifest: Any, files: Files) -> Iterator[tuple[str, Wanted]]:
-        """With any of these mistakes it declares nothing, so none of its records may be Synced."""
-        sound = self._manifest()
-        if self.tag not in manifest["name"] or manifest | {"name": self.tag} != sound:
+        """One that no longer finds the Ingresses declares nothing, so no record may be Synced."""
+        if self.tag not in manifest["name"] or not self._finds_all(manifest | {"name": self.tag}):
             return
         for name, target in self._targets.items():
             key = Key(self._backend, f"{name}.{self._zone}/A")
@@ -85,6 +85,9 @@ class _Follower(RepairedPart):
             yield manifest["spec"].get("forEach", {}).get("objects", manifest["spec"])
         draft.spare_all()
 
+    def _finds_all(self, manifest: Any) -> bool:
+        return bool(manifest == self._manifest())
+
     def _manifest(self) -> dict[str, Any]:
         raise NotImplementedError
 
@@ -102,6 +105,13 @@ class Source(_Follower):
     def mistype_zone(self, draft: Draft) -> None:
         with self._spoiling(draft) as spec:
             spec["zone"] = self._other_zone
+
+    def _finds_all(self, manifest: Any) -> bool:
+        """A cut can drop a filter, or leave the label's name alone. Neither leaves one out."""
+        sound, spec = self._manifest()["spec"], manifest["spec"]
+        filters = {name: sound[name] for name in ("namespaces", "kinds", "selector")}
+        narrowing = {name: spec[name] for name in spec if spec[name] not in ("", _LABEL)}
+        return super()._finds_all(manifest | {"spec": filters | narrowing})
 
     def _manifest(self) -> dict[str, Any]:
         spec = {"from": [BACKEND], "zone": self._zone, "namespaces": [self._namespace]}
