@@ -77,7 +77,24 @@ class Planner:
         sound = {each.address for each in instances if each.action is Action.UPDATE}
         return {address: id for address, id in both.items() if address in known or address in sound}
 
-    async def only(
+    async def next_step(
+        self, names: Collection[str], latest: Survey, imports: Mapping[str, str]
+    ) -> tuple[Saved, bool]:
+        """Plan these changes, and say whether some of them are left for a second apply.
+
+        tofu runs a delete and a create of one name side by side. The create then fails, or the
+        delete takes the new object. So the delete goes first, if it can go alone.
+        """
+        wanted = (each for name, each in latest.instances.items() if name in names)
+        pairs = [(old, each.name) for each in wanted for old in each.namesakes if old in names]
+        if pairs:
+            saved = await self._only(set(names) - {new for _, new in pairs}, latest, imports)
+            deletes = {n for n, e in saved.survey.instances.items() if e.action is Action.DELETE}
+            if any(old in deletes for old, _ in pairs):
+                return saved, True
+        return await self._only(names, latest, imports), False
+
+    async def _only(
         self, names: Collection[str], latest: Survey, imports: Mapping[str, str]
     ) -> Saved:
         """Plan the changes of these instances, less those that need another one's change."""

@@ -64,6 +64,7 @@ _EXCLUDED = Refused(
     "tofu cannot apply it apart from a change that is Held, paused or has failed",
 )
 _CHANGED = Outdated("tofu now plans something else than was allowed")
+_DEFERRED = Outdated("a delete frees a name first")
 
 
 class Slot(Value):
@@ -279,7 +280,7 @@ class Root:
         journal = Journal(self.name, self._context, self.memo(STATE), self._masker)
         try:
             async with self._planner(target) as planner:
-                saved = await planner.only(names, latest, self._imports)
+                saved, deferred = await planner.next_step(names, latest, self._imports)
                 if not _is_allowed(saved.survey, allowed):
                     return dict.fromkeys(names, _CHANGED)
                 writer = Writer(
@@ -294,7 +295,7 @@ class Root:
         except BackendError as error:
             refused = Refused(error.reason, self._clean(str(error)), transient=True)
             return dict.fromkeys(names, refused)
-        return {name: outcomes.get(name, _EXCLUDED) for name in names}
+        return {name: outcomes.get(name, _DEFERRED if deferred else _EXCLUDED) for name in names}
 
     def _clean(self, message: str) -> str:
         message = _PASSWORD.sub(rf"\1\2{MASK}", self._masker.scrub(message))
@@ -305,9 +306,9 @@ def _is_allowed(saved: Survey, allowed: Sequence[Member]) -> bool:
     """Whether a plan does nothing but what the guards have passed, to the state that they saw."""
     if any((each.lineage, each.source) != (saved.lineage, saved.source) for each in allowed):
         return False
-    decided = {member.instance.name: member.instance.decided for member in allowed}
+    passed = {member.instance.name: member.instance for member in allowed}
     return all(
-        each.decided == decided[name] if name in decided else each.action is Action.NONE
+        passed[name].covers(each) if name in passed else each.action is Action.NONE
         for name, each in saved.instances.items()
         if name != STATE
     )

@@ -65,17 +65,24 @@ class Instance(Value):
     """Why its change comes only from tofu's running on a copy of the module."""
     hazard: str = ""
     """Why its update or delete waits for a person, protected or not."""
+    namesakes: tuple[str, ...] = ()
+    """The instances that are to be deleted, and have the name that its create needs."""
     lost: tuple[str, ...] = ()
     """The attributes of which its update drops data."""
     notes: tuple[str, ...] = ()
     outputs: str = ""
     """For the state, a salted digest of them, so that new ones make it another target."""
 
+    def covers(self, planned: "Instance") -> bool:
+        """Whether the guards, in passing this, have passed the same instance of a later plan.
+
+        A hazard may have gone, since that plan can leave out the instance that caused it.
+        """
+        return self._decided == planned._decided and planned.hazard in ("", self.hazard)
+
     @property
-    def decided(self) -> tuple[object, ...]:
-        """What the guards decide on. A plan is applied only while this is unchanged."""
-        objections = (self.hazard, self.lost, self.misplaced)
-        return (self.action, self.identity, self.gone, self.importing, *objections)
+    def _decided(self) -> tuple[object, ...]:
+        return (self.action, self.identity, self.gone, self.importing, self.lost, self.misplaced)
 
     @property
     def creates(self) -> bool:
@@ -209,6 +216,9 @@ class _Reader:
             if named := _has_name_of(old.change, new.change):
                 hazard = f"{new.address} has the same name, and may be the same object; {advice}"
                 found[_name(old)] = replace(found[_name(old)], hazard=hazard)
+                if (successor := found[_name(new)]).creates:
+                    namesakes = (*successor.namesakes, _name(old))
+                    found[successor.name] = replace(successor, namesakes=namesakes)
             added = new.change.actions == ("create",) and not self._is_gone(new)
             if added and (named or _has_settings_of(old.change, new.change)):
                 message = f"it looks like {old.address}, which is to be deleted; {advice}"
