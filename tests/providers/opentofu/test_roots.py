@@ -212,13 +212,16 @@ def test_a_daemon_passes_outputs_on_and_replaces_only_what_is_approved(estate, w
     spec = {"dir": "../infra/user", "state": str(state), "vars": variables}
     estate.declare(document("TerraformRoot", "user", spec))
 
+    def read(file):
+        text = file.read_text()
+        assert text.endswith("}\n"), "tofu empties a state file before it writes it again"
+        return json.loads(text)
+
     def password():
-        return json.loads(estate.state.read_text())["outputs"]["password"]["value"]
+        return read(estate.state)["outputs"]["password"]["value"]
 
     def passed_on(name):
-        text = state.read_text()
-        assert text
-        (resource,) = json.loads(text)["resources"]
+        (resource,) = read(state)["resources"]
         assert resource["instances"][0]["attributes"]["input"]["value"] == [name, password()]
         return True
 
