@@ -23,9 +23,13 @@ def overwrite_losses(
 ) -> tuple[Loss, ...]:
     """What goes when `live` becomes `result`. `generated` is what no manifest has of a Secret."""
     if generated - words_in(values_of(result).values()):
-        # Without the name of the entry, which may be made from a secret.
-        return (Loss(f"{Ref.of(live).key}/data", Content.DATA, follows=True),)
+        return (entry_loss(live),)
     return _scaled_away(live, result)
+
+
+def entry_loss(secret: Object) -> Loss:
+    """Without the name of the entry, which may be made from a secret."""
+    return Loss(f"{Ref.of(secret).key}/data", Content.DATA, follows=True)
 
 
 def written_over(live: Any, new: Any, owned: FieldSet, old: Any = None) -> Any:

@@ -87,6 +87,21 @@ class DeclaredSecrets:
                     values[name] = lasting[name]
         return words & words_in(values.values())
 
+    async def is_rotated(
+        self, live: Object, restored: Object, release: Installed, wanted: Wanted
+    ) -> bool:
+        """Whether somebody has replaced a generated value, so that the Secret is its only copy."""
+        now = values_of(live)
+        replaced = [
+            words_in([value]) - words_in([now[name]])
+            for name, value in values_of(restored).items()
+            if now.get(name)
+        ]
+        if not any(replaced):
+            return False
+        generated = await self.generated(live, [], release, wanted)
+        return any(words & generated for words in replaced)
+
     async def _render(
         self,
         release: Installed,

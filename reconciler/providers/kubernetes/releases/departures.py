@@ -17,6 +17,7 @@ from reconciler.providers.kubernetes.objects.field_ownership import applied_fiel
 from reconciler.providers.kubernetes.objects.losses import Cascade, some_of
 from reconciler.providers.kubernetes.objects.overwrites import (
     Words,
+    entry_loss,
     is_blank,
     overwrite_losses,
     values_of,
@@ -106,6 +107,13 @@ class Departures:
                 generated = await self._secrets.generated(live, results.values(), release, wanted)
             losses += overwrite_losses(live, results[key], generated)
         return losses
+
+    async def of_repair(
+        self, wanted: Wanted, release: Installed, live: Object, restored: Object
+    ) -> tuple[Loss, ...]:
+        """What an edited object loses that no manifest has, when the stored one is restored."""
+        rotated = await self._secrets.is_rotated(live, restored, release, wanted)
+        return (entry_loss(live),) if rotated else ()
 
     async def of_uninstall(self, release: Installed) -> Departure:
         cascade, listed = Cascade(self._api, self._catalog), release.base_objects | release.objects

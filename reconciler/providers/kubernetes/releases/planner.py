@@ -17,7 +17,7 @@ from reconciler.providers.kubernetes.releases.crds import Crds
 from reconciler.providers.kubernetes.releases.departures import Departures
 from reconciler.providers.kubernetes.releases.deployment import DeploymentPlanner
 from reconciler.providers.kubernetes.releases.differences import Differences
-from reconciler.providers.kubernetes.releases.drift import Member, Restorer
+from reconciler.providers.kubernetes.releases.drift import Comparison, Member, Restorer
 from reconciler.providers.kubernetes.releases.installed import Installed, ReleasePut
 from reconciler.providers.kubernetes.releases.ownership import Ownership
 from reconciler.providers.kubernetes.releases.renderer import ReleaseRenderer
@@ -187,6 +187,10 @@ class Planner:
         differing = {
             m.key: m.live or {} for m in existing if m.key in compared and compared[m.key].diff
         }
+        for member in (each for each in existing if each.key in differing):
+            compared[member.key] = await self._with_rotation(
+                put, release, member, compared[member.key]
+            )
         pruning = await self._crds.in_templates(differing, release.objects)
         # What may wait for a person comes last, so that it holds up no other repair.
         risky = {*pruning, *(key for key, each in compared.items() if each.losses)}
@@ -227,6 +231,17 @@ class Planner:
             ),
         )
         return Repair(update, drifted, complete=not (obstacles or later))
+
+    async def _with_rotation(
+        self, put: ReleasePut, release: Installed, member: Member, found: Comparison
+    ) -> Comparison:
+        """A generated password that was changed by hand may be the one that works now."""
+        live, restored = member.live or {}, member.body(member.live)
+        if lost := await self._departures.of_repair(put.target.body, release, live, restored):
+            advice = f"to keep it, add /{member.key}/data/NAME to lifecycle.ignore"
+            note = f"a generated value was changed by hand; {advice}"
+            return replace(found, losses=(*found.losses, *lost), notes=(*found.notes, note))
+        return found
 
     async def _strays(self, put: ReleasePut, release: Installed) -> Repair | None:
         departure = await self._departures.of_strays(put.target.body, release)

@@ -127,6 +127,46 @@ def test_an_upgrade_keeps_generated_values_and_changes_declared_ones(
     assert hands.secret().keys() == second.keys() - {"db"}
 
 
+def test_a_repair_waits_before_it_undoes_a_rotated_password(declare, workspace, hands, chart):
+    def edit(**entries):
+        hands.patch("secrets", "login", {"stringData": entries})
+
+    write_chart(chart, login=LOGIN)
+    declare(release({"keep": True}))
+    workspace.apply(expect=0)
+    first = hands.secret()
+    moved = first["url"].replace("@first", "@other")
+    edit(admin="edited", password="", url=moved)
+    workspace.apply(expect=0)
+    assert hands.secret() == first
+
+    edit(password="rotated-by-hand", url=moved)
+    hands.patch("configmaps", "settings", {"data": {"url": "postgres://shop:rotated-by-hand@a"}})
+    assert "rotated-by-hand" not in workspace.plan().stdout + workspace.apply("--yes").stdout
+    assert (held_data(workspace), hands.secret()["password"]) == (
+        {"Secret/data"},
+        "rotated-by-hand",
+    )
+    printed = workspace.plan().stdout
+    assert "changed by hand" in printed and "rotated-by-hand" not in printed
+    assert hands.settings() == {"url": first["url"].removesuffix("/shop")}
+    workspace.run("approve", "--yes", SHOP, expect=0)
+    workspace.apply(expect=0)
+    assert hands.secret() == first
+
+    edit(password="rotated-by-hand", admin="edited")
+    declare(release({"keep": True}, {"ignore": [f"/Secret/{hands.namespace}/login/data/password"]}))
+    workspace.apply(expect=0)
+    assert hands.secret() == first | {"password": "rotated-by-hand"}
+
+    edit(url=first["url"].replace(first["password"], "rotated-by-hand"))
+    declare(release({"keep": True, "admin": "upgraded"}))
+    assert "rotated-by-hand" not in workspace.plan().stdout + workspace.apply(expect=0).stdout
+    assert hands.secret()["password"] == "rotated-by-hand"
+    assert "rotated-by-hand" in hands.settings()["url"]
+    assert workspace.apply(expect=0)[SHOP]["status"] == "Synced"
+
+
 def test_only_certificates_and_hashes_are_renewed_unasked(declare, workspace, hands, chart):
     def standing():
         return {name: hands.secret(name) for name in ("webhook", "proxy", "authority", "hook")}
@@ -139,6 +179,13 @@ def test_only_certificates_and_hashes_are_renewed_unasked(declare, workspace, ha
     workspace.apply(expect=0)
     second = standing()
     assert [name for name in first if first[name] == second[name]] == ["authority"]
+
+    hands.patch("secrets", "proxy", {"stringData": {"users": "eve:edited"}})
+    workspace.apply(expect=0)
+    assert standing() == second
+    hands.patch("secrets", "authority", {"stringData": {"ca.crt": "our own"}})
+    assert held_data(workspace) == {"Secret/data"}
+    hands.patch("secrets", "authority", {"stringData": second["authority"]})
 
     declare(release({"kepe": True, "hook": True}))
     assert (held_data(workspace), standing()) == ({"Secret/hook", "Secret/data"}, second)
