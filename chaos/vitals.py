@@ -17,7 +17,7 @@ _SHORTEST_SECONDS = 90
 _EVERY_SECONDS = 1
 # A process that has just won the lease has not yet opened its backends.
 _SETTLING_SECONDS = 10
-# The connections to Kubernetes rise from 8 to 19 with each burst, and fall back.
+# The connections to Kubernetes rise with each burst, and fall back once they are idle.
 _POOLED_DESCRIPTORS = 11
 # The product's own limit, and what a minute between two trims may add.
 _MOST_EVENTS = 110_000
