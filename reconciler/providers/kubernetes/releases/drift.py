@@ -32,6 +32,7 @@ from reconciler.providers.kubernetes.releases.members import Objects
 
 # Not Helm, whose next apply would remove what its manifest lacks.
 _AUTHORITY_MANAGER = "reconciler-ca"
+_DRY_RUN = {"dryRun": "All"}
 _REPLICAS = "/spec/replicas"
 _JSON_PATCH = "application/json-patch+json"
 _APPLY = "application/apply-patch+yaml"
@@ -109,6 +110,21 @@ class Restorer:
         self._equal[release] = {each.key: (_question(each), found[each.key]) for each in equal}
         return found, obstacles
 
+    async def is_refused(self, members: Sequence[Member]) -> bool:
+        """Whether the server, in a dry run, says for certain that it will not take one of them."""
+
+        async def ask(member: Member) -> bool:
+            if member.live:
+                return isinstance(await self._compare(member), ChartError)
+            try:
+                await self._create(await self._resource(member), member.body(None), _DRY_RUN)
+            except ApiError as error:
+                refused = refusal(error, self._api.context)
+                return refused is not None and not (refused.transient or error.code == 409)
+            return False
+
+        return any(answer is True for answer in await fan_out(members, ask))
+
     async def deferring(self, members: Sequence[Member]) -> list[Member]:
         """With `replicas` left to an autoscaler, where one has set it."""
         autoscalers = Autoscalers(self._api)
@@ -136,7 +152,7 @@ class Restorer:
         """Conditional on the object being as it was read. Raises `ApiError`."""
         resource = await self._resource(member)
         if member.live is None:
-            stored = await self._create(resource, member.body(None))
+            stored = await self._create(resource, member.body(None), {})
         else:
             stored = await self._applier.insisting(
                 resource, member.live, lambda live: self._patch(resource, member, live, {})
@@ -182,7 +198,7 @@ class Restorer:
         resource = await self._resource(member)
 
         async def attempt(live: Object) -> Comparison:
-            applied = await self._patch(resource, member, live, {"dryRun": "All"})
+            applied = await self._patch(resource, member, live, _DRY_RUN)
             edits = await manual_edits(self._applier, resource, member.put, applied)
             result = edits.reverted if member.revert_edits else applied
             for place, value in lost(member.authorities, member.desired.body, result).items():
@@ -225,15 +241,15 @@ class Restorer:
         # an apply keeps a list's edited item beside the restored one, which can be invalid too.
         return await self._send(resource, body, _MERGE, query)
 
-    async def _create(self, resource: ApiResource, body: Object) -> Object:
+    async def _create(self, resource: ApiResource, body: Object, query: dict[str, str]) -> Object:
         # No object has this version, so an apply that carries it creates or conflicts.
         only_new = body | {"metadata": body["metadata"] | {"resourceVersion": "1"}}
         try:
-            return await self._send(resource, only_new, _APPLY, {})
+            return await self._send(resource, only_new, _APPLY, query)
         except ApiError as error:
             if not self._is_invalid(error):
                 raise
-        return await self._send(resource, body, JSON, {})
+        return await self._send(resource, body, JSON, query)
 
     async def _send(
         self, resource: ApiResource, body: Object, media: str, query: dict[str, str]

@@ -15,6 +15,7 @@ from reconciler.providers.kubernetes.client.api import PODS, Api, ApiError
 from reconciler.providers.kubernetes.client.keys import Object, ObjectKind, Ref
 from reconciler.providers.kubernetes.client.refusals import discreet
 from reconciler.providers.kubernetes.objects import diffs, records
+from reconciler.providers.kubernetes.objects.desired import Desired
 from reconciler.providers.kubernetes.objects.losses import some_of
 from reconciler.providers.kubernetes.objects.presence import conditions_of
 from reconciler.providers.kubernetes.objects.pruning import pruning_hazard
@@ -22,7 +23,7 @@ from reconciler.providers.kubernetes.objects.records import Revision, Rollback
 from reconciler.providers.kubernetes.objects.sealing import sealed
 from reconciler.providers.kubernetes.releases.departures import Departures
 from reconciler.providers.kubernetes.releases.differences import Differences
-from reconciler.providers.kubernetes.releases.drift import Restorer
+from reconciler.providers.kubernetes.releases.drift import Member, Restorer
 from reconciler.providers.kubernetes.releases.hooks import Hooks
 from reconciler.providers.kubernetes.releases.installed import Installed, ReleasePut
 from reconciler.providers.kubernetes.releases.members import ObjectReader, Objects
@@ -34,6 +35,7 @@ from reconciler.providers.kubernetes.releases.storage import Storage
 from reconciler.providers.kubernetes.releases.work import RollBack
 
 _HEALTHY = "healthyRevision"
+_TRIES = 3
 
 
 def healthy_memo(release: Installed, health: Health) -> dict[str, str]:
@@ -95,8 +97,10 @@ class Rollbacks:
             return None
         healthy, fallback = put.memo.get(_HEALTHY), None
         if release.state is State.FAILED and last.description != records.INTERRUPTED:
-            cause = await self._hooks.failure(release.ref, last.contents) or last.description
-            fallback = release.history.deployed
+            hook = await self._hooks.failure(release.ref, last.contents)
+            if not hook and await self._may_pass(wanted, release):
+                return None
+            cause, fallback = hook or last.description, release.history.deployed
         elif release.state is State.DEPLOYED and put.health.health is Health.DEGRADED:
             cause = put.health.message
         else:
@@ -119,6 +123,21 @@ class Rollbacks:
             if lookup(live, "/status/observedGeneration") == live["metadata"]["generation"]:
                 stuck |= await self._unready(live)
         return stuck
+
+    async def _may_pass(self, wanted: Wanted, release: Installed) -> bool:
+        """Whether a failed upgrade gets another try, since an outage fails a good one too."""
+        history = release.history
+        tries = {
+            each.number
+            for each in (*history.failed, history.last)
+            if each.number > history.base.number and wanted.has_made(each)
+        }
+        members = [
+            Member(key, Desired(body), release.live(key))
+            for key, body in release.objects.items()
+            if release.can_see(key)
+        ]
+        return len(tries) < _TRIES and not await self._restorer.is_refused(members)
 
     async def _plan(
         self, put: ReleasePut, release: Installed, target: Revision, rollback: Rollback, cause: str

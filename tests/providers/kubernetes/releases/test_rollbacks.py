@@ -3,8 +3,9 @@
 import pytest
 import yaml
 
+from reconciler.conformance.faults import Reply
 from testbed.command import eventually
-from tests.providers.kubernetes.objects import config_map, stateful_set, write_files
+from tests.providers.kubernetes.objects import backend, config_map, stateful_set, write_files
 from tests.providers.kubernetes.releases.shop import (
     SHOP,
     after_apply,
@@ -119,5 +120,28 @@ def test_a_rollback_does_not_delete_what_the_upgrade_took_in(declare, workspace,
     write_files(chart, {"templates/more.yaml": yaml.safe_dump_all(bodies)})
     declare(release(onFailure="rollback", takeOwnership=True))
     entry = workspace.apply("--yes")[SHOP]
-    assert entry["reason"] == "RolledBack"
+    assert (entry["reason"], hands.revisions()[1:]) == ("RolledBack", ["failed", "deployed"])
     assert hands.get("configmaps", "legacy")["data"]["theirs"] == "kept"
+
+
+def test_an_upgrade_that_an_outage_failed_gets_three_tries(
+    workspace, hands, chart, proxy, kubeconfig
+):
+    def writes_settings(request):
+        real = request.method == "PATCH" and "dryRun" not in request.path
+        return real and "/configmaps/settings" in request.path
+
+    workspace.write(backend(kubeconfig), careful())
+    workspace.apply(expect=0)
+    workspace.write(backend(kubeconfig), careful({"colour": "blue"}))
+    with proxy.inject(Reply(503), when=writes_settings, nth=1):
+        workspace.apply(expect=0)
+    assert (hands.revisions()[1:], hands.settings()) == (["failed", "deployed"], {"colour": "blue"})
+
+    workspace.write(backend(kubeconfig), careful({"colour": "green"}))
+    with proxy.inject(
+        Reply(503), when=lambda each: writes_settings(each) and b"green" in each.body
+    ):
+        entry = workspace.apply(expect=1)[SHOP]
+    assert (entry["reason"], hands.settings()) == ("RolledBack", {"colour": "blue"})
+    assert hands.revisions()[3:] == ["failed", "failed", "failed", "deployed"]
