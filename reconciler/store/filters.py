@@ -10,7 +10,9 @@ from reconciler.model.history import MANIFESTS, Filter, Topic
 
 Columns: TypeAlias = Mapping[str, ColumnElement[Any]]
 
-_SEARCHED = ("address", "parent", "event", "message", "losses", "revision", "author", "subject")
+_SEARCHED = ("address", "parent", "event", "message", "losses", "author", "subject")
+# As in Git. A shorter word, such as "db", starts too many ids by chance.
+_SHORTEST_ID = 4
 # With the approvals, so that what went is listed beside who let it go.
 _DELETED = ("deleted", "replaced", "dropped", "approved")
 _TROUBLE = ("failed", "conflict", "held", "unknown", "degraded", "rejected", "deploy failed")
@@ -35,7 +37,10 @@ def conditions(connection: Connection, only: Filter, c: Columns) -> list[ColumnE
         # Postgres takes far longer for each ILIKE than for joining the texts.
         searched = [func.concat_ws(" ", *searched)]
     for word in only.words:
-        where.append(or_(*(like(connection, text, f"*{word}*") for text in searched)))
+        found = [like(connection, text, f"*{word}*") for text in searched]
+        if len(word) >= _SHORTEST_ID:
+            found.append(like(connection, c["revision"], f"{word}*"))
+        where.append(or_(*found))
     return where
 
 

@@ -118,7 +118,7 @@ def test_an_incident_opens_by_keyboard_on_a_phone(page, night):
 
 
 def test_search_pages_and_a_period_of_ones_own(page, night):
-    page.goto(f"{night.url}/?q=db")
+    page.goto(f"{night.url}/?q=record/db")
     page.get_by_role("link", name="look for it in the timeline").click()
     expect(lines(page).first).to_contain_text("deleted")
     page.get_by_role("searchbox").fill("dnsrecord/WEB")
@@ -129,6 +129,16 @@ def test_search_pages_and_a_period_of_ones_own(page, night):
     page.get_by_label("Until").fill(timestamp(LAST_WEEK + 250))
     page.keyboard.press("Enter")
     expect(lines(page)).to_have_count(3)
+
+
+def test_only_the_start_of_a_revision_finds_its_events(night):
+    def deletes(word):
+        path = f"/api/v1/history?q=deleted+record/db+{word}"
+        return night.get(path, LOGIN).json()["events"]
+
+    (event,) = deletes("")
+    assert deletes(event["revision"][:7]) == [event]
+    assert deletes(event["revision"][1:8]) == []
 
 
 def test_a_panel_says_that_its_history_goes_on(page, night):
