@@ -25,7 +25,7 @@ ObjectPut: TypeAlias = Put[Desired, Object]
 T = TypeVar("T")
 
 _QUERY = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-_DRY_RUN = {"dryRun": "All"}
+DRY_RUN = {"dryRun": "All"}
 # No object has this version, and the server disregards it when it creates. So an apply that
 # carries it creates or conflicts, and unlike a POST it records the fields as applied by us.
 _CREATE_ONLY = {"resourceVersion": "1"}
@@ -110,7 +110,7 @@ class Applier:
         return await self._api.call(
             "PATCH",
             resource.path(ref.namespace, ref.name),
-            _QUERY | {"force": "true"} | (_DRY_RUN if dry else {}),
+            _QUERY | {"force": "true"} | (DRY_RUN if dry else {}),
             _with_metadata(body, preconditions(live) if live else _CREATE_ONLY),
             media="application/apply-patch+yaml",
             warn=lambda text: warnings.append(discreet(text, self._api.context, body, live)),
@@ -125,7 +125,7 @@ class Applier:
         ref = Ref.of(body)
         path = resource.path(ref.namespace)
         try:
-            await self._api.call("POST", path, _QUERY | _DRY_RUN, body, valid=is_the(ref))
+            await self._api.call("POST", path, _QUERY | DRY_RUN, body, valid=is_the(ref))
         except ApiError as error:
             # The server looks for the name last, after validation and admission.
             if error.status.get("reason") != "AlreadyExists":
@@ -137,7 +137,7 @@ class Applier:
         return await self._api.call(
             "PATCH",
             resource.path(ref.namespace, ref.name),
-            _DRY_RUN,
+            DRY_RUN,
             [{"op": "replace", "path": "", "value": new}],
             media="application/json-patch+json",
             valid=is_the(ref),

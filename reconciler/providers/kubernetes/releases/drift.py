@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from reconciler.model import pointer
 from reconciler.model.value import Value, field, replace
-from reconciler.providers import BackendError, Difference, Key, Loss, Mark, Put, Target
+from reconciler.providers import BackendError, Difference, Key, Loss, Mark, Put, Refused, Target
 from reconciler.providers.kubernetes.charts.errors import ChartError
 from reconciler.providers.kubernetes.client import trees
 from reconciler.providers.kubernetes.client.api import JSON, Api, ApiError, ApiResource, is_the
@@ -15,6 +15,7 @@ from reconciler.providers.kubernetes.client.keys import Object, Ref
 from reconciler.providers.kubernetes.client.refusals import lacks_rights, refusal, undecided
 from reconciler.providers.kubernetes.objects import diffs
 from reconciler.providers.kubernetes.objects.applier import (
+    DRY_RUN,
     Applier,
     ObjectPut,
     body_of,
@@ -32,7 +33,6 @@ from reconciler.providers.kubernetes.releases.members import Objects
 
 # Not Helm, whose next apply would remove what its manifest lacks.
 _AUTHORITY_MANAGER = "reconciler-ca"
-_DRY_RUN = {"dryRun": "All"}
 _REPLICAS = "/spec/replicas"
 _JSON_PATCH = "application/json-patch+json"
 _APPLY = "application/apply-patch+yaml"
@@ -117,10 +117,9 @@ class Restorer:
             if member.live:
                 return isinstance(await self._compare(member), ChartError)
             try:
-                await self._create(await self._resource(member), member.body(None), _DRY_RUN)
+                await self._create(await self._resource(member), member.body(None), DRY_RUN)
             except ApiError as error:
-                refused = refusal(error, self._api.context)
-                return refused is not None and not (refused.transient or error.code == 409)
+                return self._lasting_refusal(error) is not None
             return False
 
         return any(answer is True for answer in await fan_out(members, ask))
@@ -198,7 +197,7 @@ class Restorer:
         resource = await self._resource(member)
 
         async def attempt(live: Object) -> Comparison:
-            applied = await self._patch(resource, member, live, _DRY_RUN)
+            applied = await self._patch(resource, member, live, DRY_RUN)
             edits = await manual_edits(self._applier, resource, member.put, applied)
             result = edits.reverted if member.revert_edits else applied
             for place, value in lost(member.authorities, member.desired.body, result).items():
@@ -220,8 +219,7 @@ class Restorer:
                     losses=overwrite_losses(live, written_over(live, body, applied_fields(live))),
                 )
             bodies = (member.desired.body, member.live)
-            refused = refusal(error, self._api.context, *bodies)
-            if refused and not (refused.transient or error.code == 409):
+            if refused := self._lasting_refusal(error, *bodies):
                 message = f"the server refuses {member.key} as the chart has it: {refused.message}"
                 return ChartError(refused.reason, message)
             cause = undecided(error, self._api.context, *bodies)
@@ -263,6 +261,10 @@ class Restorer:
             media=media,
             valid=is_the(ref),
         )
+
+    def _lasting_refusal(self, error: ApiError, *bodies: Object) -> Refused | None:
+        refused = refusal(error, self._api.context, *bodies)
+        return refused if refused and not (refused.transient or error.code == 409) else None
 
     def _is_invalid(self, error: ApiError) -> bool:
         refused = refusal(error, self._api.context)

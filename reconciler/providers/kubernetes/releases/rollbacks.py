@@ -98,9 +98,9 @@ class Rollbacks:
         healthy, fallback = put.memo.get(_HEALTHY), None
         if release.state is State.FAILED and last.description != records.INTERRUPTED:
             hook = await self._hooks.failure(release.ref, last.contents)
-            if not hook and await self._may_pass(wanted, release):
-                return None
             cause, fallback = hook or last.description, release.history.deployed
+            if (healthy or fallback) and not hook and await self._may_pass(wanted, release):
+                return None
         elif release.state is State.DEPLOYED and put.health.health is Health.DEGRADED:
             cause = put.health.message
         else:
