@@ -165,16 +165,16 @@ class Run:
     def _rest(self, approved: Sequence[Entry] = ()) -> Sequence[Entry]:
         """Wait until the daemon has done all that it will do, and what it calls Synced is true.
 
-        It cannot be asked whether it has looked at an edit yet, so only what stays untrue counts.
+        It may not have seen an edit by hand yet, so only what stays untrue counts.
         """
         for overdue in self._polls():
             self._glance()
-            if not ((loaded := self.site.has_loaded()) or overdue):
+            if not ((compared := self.site.has_compared()) or overdue):
                 continue
             report = self.site.report()
             entries = report["resources"]
             left = list(self._under_way(entries, approved))
-            if not (loaded and report["manifests"]["valid"]):
+            if not (compared and report["manifests"]["valid"]):
                 left.append((Finding.STUCK, f"the edit is not enforced: {report['manifests']}"))
             if overdue or not left:
                 self.read()

@@ -21,6 +21,7 @@ SITES = ("files", "git")
 _TOKEN = "token-of-the-operator"
 _AUTHORIZED = {"Authorization": f"Bearer {_TOKEN}"}
 _INVALID = 2
+_STAMP = "DnsRecord/stamp"
 
 
 class Pace(NamedTuple):
@@ -93,9 +94,17 @@ class Site:
             self._write(Files(self._saved | self._stamped(advance=True)))
         self._publish()
 
-    def has_loaded(self) -> bool:
-        """Whether the daemon enforces the last save, which the stamp's record tells."""
-        return [live.content for live in self._stamp.read().values()] == [(f"{self._saves}",)]
+    def has_compared(self) -> bool:
+        """Whether the daemon has compared every backend with the last save.
+
+        The stamp's record tells that it enforces the save. Asked about the stamp alone, it calls
+        that revision live once the comparison is done, whatever it found elsewhere.
+        """
+        if [live.content for live in self._stamp.read().values()] != [(f"{self._saves}",)]:
+            return False
+        revision = self.report()["manifests"]["revision"]
+        reply = self.daemon.get(f"/api/v1/revisions/{revision}?selector={_STAMP}")
+        return reply.is_success and reply.json()["state"] == "live"
 
     def report(self) -> Any:
         return _without_stamp(self.daemon.report().json)
