@@ -1,5 +1,6 @@
 """A program ends by its deadline, with its helpers, however it was started."""
 
+import gc
 import os
 import pty
 import signal
@@ -38,6 +39,19 @@ def test_streams_and_exit_code_pass_through(run):
     assert run(["cat"]).output() == b""
     assert run(["true"], stdin=data).code == 0
     assert run(["sh", "-c", "kill -KILL $$"]).code == 128 + signal.SIGKILL
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+def test_input_that_is_left_unread_logs_nothing_and_leaves_no_descriptor(run, caplog, size):
+    def descriptors():
+        gc.collect()
+        return len(list(Path("/dev/fd").iterdir()))
+
+    before = descriptors()
+    for script in ("exit 3", "sleep 0.05; exit 3") * 3:
+        assert run(["sh", "-c", script], stdin=b"x" * size).code == 3
+    assert descriptors() <= before
+    assert [record.message for record in caplog.records if record.name == "asyncio"] == []
 
 
 def test_a_missing_program_is_named_with_advice(run):

@@ -6,9 +6,8 @@ A program that is given up is stopped together with its helpers, and waited for.
 import atexit
 import os
 import signal
-import subprocess
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -20,6 +19,7 @@ from anyio.from_thread import start_blocking_portal
 from reconciler.model.errors import BackendError
 from reconciler.model.value import Value
 from reconciler.providers.support import processes
+from reconciler.providers.support.pipe import Pipe
 
 __all__ = ["Finished", "ProgramError", "ProgramMissing", "ProgramTimeout", "run", "run_blocking"]
 
@@ -78,11 +78,11 @@ async def run(
     the lease nor this process, even after a SIGKILL.
     """
     name = Path(command[0]).name
-    started = _supervised(command, env, fence) if fence else _direct(command, env, may_ask)
+    start = partial(_supervised, fence=fence) if fence else partial(_direct, may_ask=may_ask)
     try:
-        with anyio.move_on_after(seconds):
-            async with started as (process, remark):
-                stdout, stderr = await _communicate(name, process, stdin)
+        with closing(Pipe()) as pipe, anyio.move_on_after(seconds):
+            async with start(command, env, pipe) as (process, remark):
+                stdout, stderr = await _communicate(name, process, pipe, stdin)
                 code = await process.wait()
                 complaint = stderr.decode(errors="replace") + (remark() if code else "")
                 return Finished(name, code if code >= 0 else 128 - code, stdout, complaint)
@@ -113,9 +113,9 @@ _Started = AsyncIterator[tuple[Process, Callable[[], str]]]
 
 @asynccontextmanager
 async def _supervised(
-    command: Command, env: Mapping[str, str] | None, fence: processes.Fence
+    command: Command, env: Mapping[str, str] | None, pipe: Pipe, fence: processes.Fence
 ) -> _Started:
-    child = await processes.start(command, env=env, stdin=subprocess.PIPE, held=True)
+    child = await processes.start(command, env=env, stdin=pipe.theirs, held=True)
     try:
         with child.fenced(fence):
             yield child.process, lambda: f"\nit was stopped: {child.lost}" if child.lost else ""
@@ -124,11 +124,15 @@ async def _supervised(
 
 
 @asynccontextmanager
-async def _direct(command: Command, env: Mapping[str, str] | None, may_ask: bool) -> _Started:
+async def _direct(
+    command: Command, env: Mapping[str, str] | None, pipe: Pipe, may_ask: bool
+) -> _Started:
     # A process group of its own lets us stop its helpers, but takes the terminal from it.
     grouped = not (may_ask and _has_terminal())
     with anyio.CancelScope(shield=True):
-        process = await anyio.open_process(command, env=env, start_new_session=grouped)
+        process = await anyio.open_process(
+            command, stdin=pipe.theirs, env=env, start_new_session=grouped
+        )
 
     def send(number: signal.Signals = signal.SIGTERM) -> None:
         with suppress(ProcessLookupError, PermissionError):  # none is left, or only zombies
@@ -160,7 +164,9 @@ def _has_terminal() -> bool:
     return False
 
 
-async def _communicate(name: str, process: Process, stdin: bytes) -> tuple[bytes, bytes]:
+async def _communicate(
+    name: str, process: Process, pipe: Pipe, stdin: bytes
+) -> tuple[bytes, bytes]:
     async def drain(stream: ByteReceiveStream | None, into: BytesIO) -> None:
         assert stream
         async for chunk in stream:
@@ -172,10 +178,9 @@ async def _communicate(name: str, process: Process, stdin: bytes) -> tuple[bytes
         async with anyio.create_task_group() as group:
             group.start_soon(drain, process.stdout, stdout)
             group.start_soon(drain, process.stderr, stderr)
-            assert process.stdin
-            with suppress(anyio.BrokenResourceError, ConnectionError):  # it did not read it
-                await process.stdin.send(stdin)
-                await process.stdin.aclose()
+            with suppress(BrokenPipeError):  # it did not read it
+                await pipe.send(stdin)
+            pipe.close()
         if group.cancel_scope.cancel_called:
             limit = f"the limit of {MAX_OUTPUT_BYTES >> 20} MiB"
             raise ProgramError("ProgramFailed", f"{name} printed more than {limit}")

@@ -3,7 +3,7 @@
 import json
 import re
 import subprocess
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from http import HTTPStatus
 from typing import Any
 
@@ -27,6 +27,7 @@ from reconciler.providers.dns.octodns.pace import Pace
 from reconciler.providers.dns.octodns.packages import COMMAND, explained, traits_of
 from reconciler.providers.dns.refusals import REJECTED
 from reconciler.providers.support import processes
+from reconciler.providers.support.pipe import Pipe
 from reconciler.providers.support.programs import MAX_OUTPUT_BYTES
 
 _DENIALS = {401: "Unauthorized", 403: "Forbidden", 429: "RateLimited"}
@@ -34,7 +35,7 @@ _REFUSALS = (400, 409, 412, 413, 422)
 _QUERY = re.compile(r"\?\S+=\S*")
 _ESCAPED_SEMICOLON = re.compile(r"\\{1,2};")
 _MESSAGE_CHARACTERS = 400
-_GONE = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, OSError)
+_GONE = (anyio.IncompleteRead, anyio.DelimiterNotFound, OSError)
 
 
 class Process:
@@ -89,7 +90,8 @@ class Process:
     async def aclose(self) -> None:
         child, self._child = self._child, None
         if child:
-            await child.aclose()
+            with closing(self._stdin):
+                await child.aclose()
 
     async def _call(self, call: dict[str, Any], *, writes: bool) -> Answer:
         self.requests, self._changed = 0, False
@@ -111,9 +113,14 @@ class Process:
 
     async def _start(self) -> processes.Child:
         directory = self._config.directory
-        self._child = await processes.start(
-            COMMAND, cwd=directory, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
+        self._stdin = Pipe()
+        try:
+            self._child = await processes.start(
+                COMMAND, cwd=directory, stdin=self._stdin.theirs, stderr=subprocess.DEVNULL
+            )
+        except BaseException:
+            self._stdin.close()
+            raise
         assert self._child.process.stdout
         self._lines = BufferedByteReceiveStream(self._child.process.stdout)
         return self._child
@@ -149,8 +156,7 @@ class Process:
         return reply.status
 
     async def _send(self, message: object) -> None:
-        assert self._child and self._child.process.stdin
-        await self._child.process.stdin.send(json.dumps(message).encode() + b"\n")
+        await self._stdin.send(json.dumps(message).encode() + b"\n")
 
     async def _hear(self, seconds: float) -> Message | None:
         with anyio.move_on_after(seconds):
