@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from reconciler.model.clock import Clock
@@ -125,6 +126,8 @@ class Database:
         except ArgumentError as error:
             raise UsageError(f"--database has a faulty parameter: {error}") from None
         event.listen(pool, "connect", self._configure)
+        if self.postgres:
+            event.listen(pool, "handle_error", _discard_connection)
         return pool
 
     @contextmanager
@@ -185,6 +188,11 @@ def public_url(url: str) -> str:
     return URL.create(
         "postgresql", parsed.username, None, parsed.host, parsed.port, parsed.database, query
     ).render_as_string()
+
+
+def _discard_connection(failure: ExceptionContext) -> None:
+    """Use no connection again after an error, since one cut off in a batch still looks open."""
+    failure.is_disconnect |= isinstance(failure.sqlalchemy_exception, DBAPIError)
 
 
 def _with_hosts(url: str) -> URL:
