@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from reconciler.model.address import PART, Address, selects, whole_of
 from reconciler.model.loss import is_mass
 from reconciler.model.state import ObjectRecord, Population
-from reconciler.model.status import Action
+from reconciler.model.status import Action, Reason
 from reconciler.model.value import Value, field
 from reconciler.planning.context import PlanContext
 from reconciler.planning.decision import Decision
@@ -71,9 +71,15 @@ def populations_at_risk(decisions: Sequence[Decision], context: PlanContext) -> 
     return {each for each, lost in losses.items() if each[1] and is_mass(len(lost), sizes[each])}
 
 
-def recently_destroyed(written: Sequence[Decision], context: PlanContext) -> Destroyed:
-    """Return what has lately been destroyed unasked, once these decisions are sent."""
-    destroyed = _recent(context)
+def recently_destroyed(
+    decisions: Sequence[Decision], written: Sequence[Decision], context: PlanContext
+) -> Destroyed:
+    """Return what has lately been destroyed unasked, once the `written` decisions are sent.
+
+    A person who approves a mass delete has seen the whole of it, so the count starts again.
+    """
+    approved = any(_is_just_approved(decision, context) for decision in decisions)
+    destroyed = Destroyed() if approved else _recent(context)
     for decision in filter(destroys, written) if context.policy.unattended else ():
         row = decision.row
         assert row is not None
@@ -82,9 +88,6 @@ def recently_destroyed(written: Sequence[Decision], context: PlanContext) -> Des
             destroyed.when[unit] = (scope, context.now)
             if group:
                 destroyed.groups[unit] = group
-        elif row.latched:
-            # A person has seen the whole of it, so the count starts again.
-            return Destroyed()
     return destroyed
 
 
@@ -95,6 +98,13 @@ def destroys(decision: Decision) -> bool:
 
 def is_selected(row: ObjectRecord, context: PlanContext) -> bool:
     return selects(context.policy.selectors, row.address, *row.groups)
+
+
+def _is_just_approved(decision: Decision, context: PlanContext) -> bool:
+    """Whether this is the first pass since its mass delete was approved. It may still wait."""
+    row, entry = decision.observed.pair.row, decision.entry
+    previous = context.previous.get(entry.id) if entry and row and row.latched else None
+    return previous is not None and previous.reason == Reason.APPROVED
 
 
 def _is_doomed(row: ObjectRecord) -> bool:

@@ -284,6 +284,33 @@ def test_approving_a_mass_delete_starts_the_count_again(it):
     assert it.east.things == {}
 
 
+def test_the_count_starts_again_though_what_was_approved_is_declared_again(it):
+    it.given(*records(21))
+    it.given(*records(11))
+    it.given(*records(1))
+    it.command(operator.pause, (), 60)
+    it.approve("*")
+    it.work()
+    it.given(*records(21))
+    it.wait(61)
+    it.given(*records(21)[1:])
+    assert set(it.statuses().values()) == {"Synced"}
+    assert len(it.east.things) == 20
+
+
+def test_an_approval_that_still_waits_does_not_hide_later_deletes(it):
+    it.given(*records(40))
+    it.given(*records(30))
+    it.given(*records(27))
+    it.command(operator.pause, ["Record/r27"], 600)
+    it.approve("*")
+    it.work()
+    it.given(*records(18))
+    it.wait(60)
+    it.given(*records(9))
+    assert len(it.east.things) == 19
+
+
 def test_a_released_object_is_not_pruned_on_the_word_of_a_restored_backup(stored):
     it = stored
     it.given(record("web"))

@@ -53,7 +53,7 @@ def _conclude(
         result.writes = planned.writes
         add_intents(planned.writes, result.edits)
     written = [decision for write in result.writes for decision in write.decisions]
-    result.destroyed = recently_destroyed(written, context)
+    result.destroyed = recently_destroyed(planned.decisions, written, context)
     continuous = snapshot.mode.continuous
     for decision in planned.decisions:
         _schedule(decision, context.policy.selectors, continuous, result)
