@@ -64,6 +64,7 @@ def texts_in(value: Any, *, keys: bool = False) -> Iterator[str]:
 class Secrets:
     def __init__(self) -> None:
         self._values: set[str] = set()
+        self._suspects: set[str] = set()
         self._spellings: set[str] = set()
         # By a spelling's first characters, so that scrubbing costs the same for any number.
         self._lengths: dict[str, tuple[int, ...]] = {}
@@ -77,6 +78,14 @@ class Secrets:
             start = spelling[:_SHORTEST]
             lengths = {len(spelling), *self._lengths.get(start, ())}
             self._lengths[start] = tuple(sorted(lengths, reverse=True))
+
+    def add_suspect(self, value: str) -> None:
+        """Mask a text only within quotes, since it may as well be an ordinary word."""
+        self._suspects.add(value)
+        self.add(json.dumps(value, ensure_ascii=False))
+
+    def suspects(self, value: str) -> bool:
+        return value in self._suspects
 
     def scrub(self, text: str) -> str:
         """Mask every secret in `text`. Call it before cutting a message, which could split one.

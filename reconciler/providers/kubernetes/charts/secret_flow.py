@@ -5,7 +5,6 @@ Bundles and releases, charts and kustomizations are all masked this way. A decoy
 away, so nothing that is made from one may be shown.
 """
 
-import json
 import re
 import string
 from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
@@ -105,7 +104,7 @@ def learn_derived(
     """Add the texts that were made from a secret, as a server may quote them in a refusal.
 
     A text may as well be an ordinary word if it has no counterpart, or if more than the secrets
-    differed between the renders (not `exact`). It is then masked only within quotes.
+    differed between the renders (not `exact`). It is then only a suspect.
     """
     names = [pointer.lookup(body, place) for place in _NAMES]
     for _, changed, other in trees.changes(body, decoyed):
@@ -115,7 +114,7 @@ def learn_derived(
             if exact and other is not None and not path:
                 known.add(str(value))
             elif isinstance(value, str) and len(value) >= _SHORTEST_QUOTED:
-                known.add(json.dumps(value, ensure_ascii=False))
+                known.add_suspect(value)
 
 
 async def discreetly(

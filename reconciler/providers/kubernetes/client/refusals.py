@@ -5,7 +5,7 @@ import re
 from base64 import b64decode
 from contextlib import suppress
 
-from reconciler.model.secrets import Secrets
+from reconciler.model.secrets import Secrets, texts_in
 from reconciler.providers import BackendError, Context, Refused
 from reconciler.providers.kubernetes.client import keys
 from reconciler.providers.kubernetes.client.api import ApiError
@@ -70,6 +70,10 @@ def immutable_fields(error: ApiError) -> list[str]:
 def discreet(text: str, context: Context, *bodies: Object | None) -> str:
     """Validation and webhooks quote what they were sent, at any length."""
     values = Secrets()
+    for each in texts_in(list(bodies)) if text else ():
+        # Go may print a value without the quotes by which a suspect is otherwise known.
+        if context.secrets.suspects(each) and each in text:
+            values.add(each)
     for body in bodies:
         if body and ObjectKind.of(body) == keys.SECRET:
             for encoded in body.get("data", {}).values():

@@ -126,8 +126,10 @@ class Deployer:
                     seconds=_longest(wanted.spec.timeout, hooks),
                 )
         except HelmError as error:
-            secrets = list(work.rendering.objects.values())
-            outcome = await self._failed(wanted.ref, action, number, error, secrets)
+            sent = list(work.rendering.objects.values())
+            outcome = await self._failed(
+                wanted.ref, action, number, error, sent, work.rendering.hooks
+            )
             rolls_back = action == "upgrade" and wanted.spec.on_failure == "rollback"
             # So that the rollback follows at once, also in an `apply`.
             return (
@@ -168,8 +170,8 @@ class Deployer:
                 seconds=_longest(wanted.spec.timeout, len(target.contents.hooks)),
             )
         except HelmError as error:
-            secrets = [*work.objects.values(), *release.objects.values()]
-            return await self._failed(release.ref, "rollback", number, error, secrets)
+            sent = [*work.objects.values(), *release.objects.values()]
+            return await self._failed(release.ref, "rollback", number, error, sent, hooks)
         # A stuck Pod can be told from the others only once its StatefulSet has seen the rollback.
         sets = {k: v for k, v in work.objects.items() if ObjectKind.of(v) == keys.STATEFUL_SET}
         with anyio.move_on_after(_NOTICE_SECONDS), suppress(BackendError):
@@ -197,9 +199,8 @@ class Deployer:
         ref, history = release.ref, await self._storage.history(release.ref)
         if history is None or history.version != release.history.version:
             return Outdated()
-        await self._hooks.clear(
-            await self._members.hooks(ref, history.last.contents), departure.losses
-        )
+        hooks = await self._members.hooks(ref, history.last.contents)
+        await self._hooks.clear(hooks, departure.losses)
         await self._handover.give(release, departure.handed)
         # Helm deletes what the last revision lists, and fails on a version that is not served.
         doomed = {
@@ -207,10 +208,10 @@ class Deployer:
             for key, live in departure.deleted.items()
         }
         # If objects are handed over, the application lives on, and a delete hook is for its end.
-        hooks: Object = {"hooks": []} if departure.handed else {}
+        more: Object = {"hooks": []} if departure.handed else {}
         # The label lets a later run know this uninstall, should it be cut short, from a person's.
         await self._relist(
-            history.last, doomed, _naming(history.last, records.UNINSTALL, records.PARTIAL), **hooks
+            history.last, doomed, _naming(history.last, records.UNINSTALL, records.PARTIAL), **more
         )
         options = [f"--timeout={timeout:g}s", f"--namespace={ref.namespace}"]
         try:
@@ -219,8 +220,8 @@ class Deployer:
                 seconds=_longest(timeout, len(history.last.contents.hooks)),
             )
         except HelmError as error:
-            secrets = list(release.objects.values())
-            return await self._failed(ref, "uninstall", history.last.number, error, secrets)
+            sent = list(release.objects.values())
+            return await self._failed(ref, "uninstall", history.last.number, error, sent, hooks)
         receipt = late_receipt(release, time.time())
         return Done(receipt=receipt, unsettled=receipt is not None)
 
@@ -262,10 +263,16 @@ class Deployer:
         return options
 
     async def _failed(
-        self, ref: Ref, action: str, number: int, error: HelmError, objects: list[Object]
+        self,
+        ref: Ref,
+        action: str,
+        number: int,
+        error: HelmError,
+        objects: list[Object],
+        hooks: Objects,
     ) -> Outcome:
-        context = self._api.context
-        said = discreet(str(error), context, *objects) + omission_advice(str(error), objects)
+        context, quotable = self._api.context, [*objects, *hooks.values()]
+        said = discreet(str(error), context, *quotable) + omission_advice(str(error), objects)
         try:
             history = await self._storage.history(ref)
         except BackendError:
@@ -281,7 +288,7 @@ class Deployer:
             # Helm fails alike whether its record was refused, or is still on its way.
             return InDoubt(said, reason=reason)
         if last.number == number and (cause := await self._hooks.failure(ref, last.contents)):
-            said = f"{discreet(cause, context, *objects)} (helm: {said})"
+            said = f"{discreet(cause, context, *quotable)} (helm: {said})"
         return Refused(reason, said)
 
     async def _lacks_namespace(self, wanted: Wanted) -> bool:

@@ -51,6 +51,13 @@ class Installed(Value):
     crds: Seen = field(default_factory=dict)
     """The live objects of the declared chart's `crds/`."""
     secret_outputs: tuple[str, ...] = ()
+    traced: tuple[Object, ...] = ()
+    """The objects and hooks in which secrets were looked for, if they were."""
+
+    @property
+    def quotable(self) -> list[Object]:
+        """What a message about it may quote."""
+        return [*self.objects.values(), *self.traced]
 
     @property
     def readable(self) -> list[Key]:

@@ -173,8 +173,8 @@ class Releases(Kind[Any, Any], SpecRules):
         return live.body.outputs(wanted)
 
     def health(self, live: Present["Installed"], target: Target[Wanted]) -> HealthReport:
-        report, objects = live.body.health(target.body.spec.health), live.body.objects.values()
-        return discreet_health(report, self._cluster.context, *objects)
+        report = live.body.health(target.body.spec.health)
+        return discreet_health(report, self._cluster.context, *live.body.quotable)
 
     def describe(self, scope: str, key: Key, live: Present["Installed"]) -> Discovered | None:
         from reconciler.providers.kubernetes.releases.export import described

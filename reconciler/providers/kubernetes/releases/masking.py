@@ -139,7 +139,8 @@ class ReleaseMasking:
             return Unknown("RenderUnavailable", "cannot tell which of its outputs are secret")
         hidden = _fields(traces, release)
         secret = (name for name in written if any(pointer.overlap(name, at) for at in hidden))
-        return replace(live, body=replace(release, secret_outputs=tuple(secret)))
+        traced = tuple(body for each in traces for body in each.objects.values())
+        return replace(live, body=replace(release, secret_outputs=tuple(secret), traced=traced))
 
     async def _of_installed(
         self, wanted: Wanted, places: Sequence[str], release: Installed | None

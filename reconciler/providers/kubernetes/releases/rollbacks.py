@@ -113,7 +113,7 @@ class Rollbacks:
         if target is None:
             return None
         rollback = Rollback(last.number, target.number, await _spec_of(wanted))
-        cause = discreet(cause, self._api.context, *release.objects.values())
+        cause = discreet(cause, self._api.context, *release.quotable)
         return await self._plan(put, release, target, rollback, cause)
 
     async def stuck_pods(self, release: Installed) -> Objects:

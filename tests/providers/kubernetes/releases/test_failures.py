@@ -1,5 +1,7 @@
 """Hooks that fail, runs that are killed, and other people's Helm."""
 
+from base64 import b64encode
+
 import pytest
 
 from reconciler.conformance.faults import Hold
@@ -21,6 +23,34 @@ def test_a_failed_hook_is_the_cause_and_an_install_stays_an_install(
     images = {pod["spec"]["containers"][0]["image"] for pod in kubelet.started.values()}
     assert "migrate:2" in images
     assert (hands.revisions()[-1], hands.secret()["password"]) == ("deployed", password)
+
+
+SLIP = """\
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: slip, annotations: {NOTE}}
+data: {{ printf "user:%s" .Values.token | b64enc }}
+"""
+
+
+@pytest.mark.parametrize("note", ["", "helm.sh/hook: pre-upgrade"])
+def test_an_old_failure_does_not_quote_what_an_old_template_made_of_a_secret(
+    note, declare, workspace, chart, hands, kubelet
+):
+    workspace.env["TOKEN"] = token = "correct-horse"
+    declare(release({"token": {"fromEnv": "TOKEN"}}))
+    workspace.apply(expect=0)
+    (slip := chart / "templates/slip.yaml").write_text(SLIP.replace("NOTE", note))
+    failed = workspace.apply(expect=1)[SHOP]
+    assert hands.revisions()[-1] == "failed"
+    slip.unlink()
+    planned = workspace.plan()[SHOP]
+    workspace.env["TOKEN"] = "battery-staple"
+    rotated = workspace.plan()[SHOP]
+    declare(release())
+    for entry in (failed, planned, rotated, workspace.plan()[SHOP]):
+        assert "expected map" in str(entry)
+        assert b64encode(f"user:{token}".encode()).decode() not in str(entry)
 
 
 def creates_record(request):
