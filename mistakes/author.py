@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from random import Random
 
-from mistakes.files import Files, documents_in
+from mistakes.files import CUT, Files, documents_in
 from mistakes.objects import Key, Live, Wanted
 from mistakes.part import Draft, Edit, Part
 
@@ -80,7 +80,7 @@ class Author:
         for path in files.matching("*.yaml", "*.yml"):
             for manifest in documents_in(files[path]) if path.count("/") == 1 else ():
                 for part in self.parts:
-                    with suppress(KeyError, TypeError):  # it was cut
+                    with suppress(*CUT):
                         wanted.update(part.declares(manifest, files))
         return wanted
 

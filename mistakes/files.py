@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+# What reading a document raises if it was cut, as a key is then missing or holds an empty text.
+CUT = (KeyError, TypeError, AttributeError)
+
 
 class Save(NamedTuple):
     """A further save of one file, so many seconds after the first of its edit."""

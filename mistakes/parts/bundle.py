@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from mistakes.files import Files, documents_in
+from mistakes.files import CUT, Files, documents_in
 from mistakes.objects import Wanted
 from mistakes.part import Draft, Edit, Ground, ordinary
 from mistakes.parts.text import RepairedPart
@@ -39,7 +39,7 @@ class Bundle(RepairedPart):
         name, spec = manifest["name"], manifest["spec"]
         for path in files.matching(f"{name.partition('-')[0]}/{spec['files']}/*.yaml"):
             for body in documents_in(files[path]):
-                with suppress(KeyError, TypeError):  # it was cut
+                with suppress(*CUT):
                     key = key_of(body, spec.get("namespace", self.ground.cluster.namespace))
                     yield f"KubernetesObject/{name}/{key.id}", Wanted({key: content_of(body)})
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mistakes.files import Files, documents_in
+from mistakes.files import CUT, Files, documents_in
 from mistakes.objects import THEIRS, Key, Live, Wanted
 from mistakes.part import Draft, Edit, Ground, ordinary
 from mistakes.parts.text import RepairedPart
@@ -66,7 +66,7 @@ class Release(RepairedPart):
         namespace = spec.get("namespace", self.ground.cluster.namespace)
         for path in files.matching(f"{self.tag}/{spec['chart']}/templates/*"):
             for body in documents_in(_render(files[path], name, spec["values"])):
-                with suppress(KeyError, TypeError):  # it was cut
+                with suppress(*CUT):
                     if "helm.sh/hook" not in body["metadata"].get("annotations", ()):
                         objects[key_of(body, namespace)] = content_of(body)
         yield f"HelmRelease/{manifest['name']}", Wanted(objects, f"{namespace}/{name}")
