@@ -13,6 +13,7 @@ from reconciler.manifests.revision import Revision
 from reconciler.model.clock import Clock, SteadyClock
 from reconciler.model.deployment import ManifestsState
 from reconciler.model.errors import Problem
+from reconciler.model.lifecycle import LastGuards
 from reconciler.model.secrets import Secrets
 from reconciler.planning.context import Policy
 
@@ -55,6 +56,7 @@ class Runtime:
     """The monotonic time since which the manifests have been valid. None while they are not."""
     is_on_disk: Callable[[Revision], Awaitable[bool]] = _always
     """Asked before anything is pruned."""
+    last_guards: LastGuards = field(default_factory=LastGuards)
     stopping: bool = False
     """No further batch is started."""
     running: RunningWrites = field(default_factory=RunningWrites)

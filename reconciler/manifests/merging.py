@@ -15,6 +15,7 @@ from reconciler.model.address import Address
 from reconciler.model.errors import Problem
 from reconciler.model.group import Group
 from reconciler.model.item import Item, SetState
+from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.status import Reason, Status
 from reconciler.model.target import Unplaced
 from reconciler.model.value import replace
@@ -129,7 +130,8 @@ def _with_sets(
             members[item.set][manifest.backend.name].append(address)
     groups = dict(revision.groups)
     for address, each in sets.items():
-        states[address] = replace(states[address], empty=not members[address])
+        own = lifecycle_of(Lifecycle(), each.lifecycle)
+        states[address] = replace(states[address], empty=not members[address], lifecycle=own)
         groups[address] = tuple(
             Group(
                 address,

@@ -4,6 +4,7 @@ from reconciler.model.address import Address
 from reconciler.model.clock import Instant
 from reconciler.model.commit import Ancestry, Commit
 from reconciler.model.history import MANIFESTS, Event
+from reconciler.model.lifecycle import LastGuards
 from reconciler.model.value import Value, field, replace
 
 
@@ -67,6 +68,7 @@ class Deployment(Value):
     """Once it is checked, those that use outputs which may yet change, or just have."""
     outcome: str = ""
     """`live`, `failed` or `rejected`, as last announced. Once it is live, it stays so."""
+    guards: LastGuards = field(default_factory=LastGuards)
 
     @property
     def commits(self) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from reconciler.model.address import Address
+from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.target import Unplaced
 from reconciler.model.value import Value, field
 
@@ -45,6 +46,8 @@ class SetState(Value):
     names: frozenset[str] = frozenset()
     """Of a live input's items."""
     notes: tuple[str, ...] = ()
+    lifecycle: Lifecycle = field(default_factory=Lifecycle)
+    """The set's own, without that of any Backend."""
 
     def trouble(self, item: Item) -> Unplaced | None:
         """Return why a member that the item once had may still be wanted."""

@@ -8,7 +8,7 @@ from reconciler.model.assessment import Assessment, Difference
 from reconciler.model.desired import Resource
 from reconciler.model.health import NO_HEALTH, HealthReport
 from reconciler.model.item import Item, SetState
-from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.lifecycle import LastGuards, Lifecycle
 from reconciler.model.loss import Loss
 from reconciler.model.observation import Observation
 from reconciler.model.pause import Pause
@@ -180,6 +180,7 @@ class PlanContext(Value):
     """The `born` of a row that a resource has left at a key in what may be the same place."""
     leftovers: Mapping[Ref, Leftover] = field(default_factory=dict)
     """One for each row that is undeclared."""
+    last_guards: LastGuards = field(default_factory=LastGuards)
     users: Sequence[ObjectRecord] = ()
     """The rows, in any backend, that use an undeclared row directly or through others."""
     census: Census = field(default_factory=Census)

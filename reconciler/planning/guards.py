@@ -48,6 +48,8 @@ def _hold(decision: Decision, row: ObjectRecord, context: PlanContext) -> tuple[
     disruption = observed.assessment.disruption if isinstance(observed.assessment, Update) else ""
     if row.lifecycle.protect and (destructive or disruption):
         return Reason.PROTECTED, f"lifecycle.protect holds this: {disruption or entry.action}"
+    if context.last_guards.unread_since and entry.retired and _has_lost_its_manifest(row, context):
+        return Reason.PROTECTED, "the commits before its removal cannot be read, and may protect it"
     if objection := data_objection(observed, row.lifecycle, entry.action):
         return objection
     unmarked = isinstance(live, Present) and live.mark is None and live.markable
@@ -84,6 +86,12 @@ def _mass_delete(
     if leftover and leftover.emptied_group:
         return Reason.MASS_DELETE, f"{leftover.emptied_group} would be left with no objects"
     return None if context.census.lost_item(row) else mass_objection(decision.observed)
+
+
+def _has_lost_its_manifest(row: ObjectRecord, context: PlanContext) -> bool:
+    leftover = context.leftovers.get(row.ref)
+    replaced = leftover is not None and leftover.successor is not None
+    return not (row.foreign or replaced or context.census.lost_item(row))
 
 
 def _is_adopted_and_kept(row: ObjectRecord) -> bool:

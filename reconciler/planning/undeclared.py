@@ -5,7 +5,7 @@ from typing import Literal
 from reconciler.model.change import Delete, Release
 from reconciler.model.clock import timestamp
 from reconciler.model.item import sets_of
-from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.lifecycle import Lifecycle, safer
 from reconciler.model.observation import Present, Unknown
 from reconciler.model.secrets import mask_diff
 from reconciler.model.state import ObjectRecord, ResourceStatus, retired_id
@@ -20,6 +20,8 @@ from reconciler.planning.ownership import after_observation, deletes_on_removal,
 def plan_undeclared(observed: Observed, row: ObjectRecord, context: PlanContext) -> Decision:
     live, leftover = observed.observation, context.leftovers[row.ref]
     row = after_observation(row, observed, context.policy.owner, context.now)
+    if guard := context.last_guards.by_address.get(row.address):
+        row = replace(row, lifecycle=safer(row.lifecycle, guard))
     if row.doomed_since is None or row.current or row.doomed_since > context.now:
         since = min(row.doomed_since or context.now, context.now)
         row = replace(row, current=False, doomed_since=since)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from reconciler.model.address import Address, whole_of
 from reconciler.model.desired import Unresolved
 from reconciler.model.item import sets_of
-from reconciler.model.lifecycle import Lifecycle
+from reconciler.model.lifecycle import safer
 from reconciler.model.state import ResourceStatus
 from reconciler.model.status import Action, Reason, Status
 from reconciler.model.value import replace
@@ -23,7 +23,7 @@ def plan_unresolved(observed: Observed, resource: Unresolved, context: PlanConte
             return Decision(observed, None, None)
         if row.doomed_since is not None:
             row = replace(row, doomed_since=None, latched=False, approval="")
-        if (lifecycle := _safer(row.lifecycle, resource.lifecycle)) is not row.lifecycle:
+        if (lifecycle := safer(row.lifecycle, resource.lifecycle)) is not row.lifecycle:
             row = replace(row, lifecycle=lifecycle)
         if resource.address not in (row.parent, row.address, whole_of(row.address)):
             # Known by its key or an alias: the resource's own entry speaks for it.
@@ -59,16 +59,6 @@ def plan_unresolved(observed: Observed, resource: Unresolved, context: PlanConte
         timers=previous.timers if previous else (),
     )
     return Decision(observed, row, entry, awaits=awaits)
-
-
-def _safer(stored: Lifecycle, declared: Lifecycle) -> Lifecycle:
-    if declared.protect and not stored.protect:
-        stored = replace(stored, protect=True)
-    if declared.on_remove == "keep" and stored.on_remove != "keep":
-        stored = replace(stored, on_remove="keep")
-    if declared.mode == "observe" and stored.mode != "observe":
-        stored = replace(stored, mode="observe")
-    return stored
 
 
 def roll_up_outages(decisions: list[Decision]) -> None:

@@ -57,6 +57,25 @@ def test_with_the_database_down_nothing_is_written_until_it_is_back(
         assert daemon.stop() == 0
 
 
+def test_a_guard_that_came_and_went_with_the_database_down_counts(workspace, zone, database_link):
+    def declare(*documents):
+        loads = daemon.log().count("manifests loaded")
+        workspace.write(zone.backend(), *documents)
+        eventually(lambda: daemon.log().count("manifests loaded") > loads)
+
+    workspace.database = database_link.url
+    workspace.write(zone.backend(), WEB)
+    with workspace.daemon("--prune-grace", "0") as daemon:
+        daemon.wait_for("Synced")
+        with database_link.inject(Refuse()):
+            declare({**WEB, "lifecycle": {"protect": True}})
+            declare()
+            eventually(lambda: daemon.metric("leader") == 0, timeout=60)
+
+        daemon.wait_for("Held")
+        assert zone.addresses() == ["10.0.0.1"]
+
+
 def test_postgres_crashes_in_the_middle_of_many_writes(workspace, zone, etcd_link):
     records, addresses = hosts(1000)
     workspace.write(zone.backend(etcd_link.url), records)

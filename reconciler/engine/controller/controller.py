@@ -291,6 +291,7 @@ class Controller:
             backend=self.name,
             now=runtime.clock.now(),
             atomic=self.backend.provider.atomic,
+            last_guards=runtime.last_guards,
             retries=self.sender.backoff.retries(),
             valid_since=None if valid_since is None else runtime.clock.from_monotonic(valid_since),
         )

@@ -6,6 +6,7 @@ from functools import partial
 
 from reconciler.engine.controller.controller_set import ControllerSet
 from reconciler.engine.daemon.changes import Baseline, changed_addresses, outputs_used, users_of
+from reconciler.engine.daemon.last_guards import GuardFinder
 from reconciler.engine.daemon.reloader import Reloader
 from reconciler.engine.threads import compute
 from reconciler.manifests.revision import Revision
@@ -13,6 +14,7 @@ from reconciler.model.address import Address, whole_of
 from reconciler.model.deployment import Deployment, ManifestsState, about
 from reconciler.model.desired import Declared
 from reconciler.model.history import Event
+from reconciler.model.lifecycle import LastGuards
 from reconciler.model.state import Edits
 from reconciler.model.status import Reason
 from reconciler.model.value import replace
@@ -34,6 +36,7 @@ class Deployments:
         self._manifests = manifests
         self._newest = latest[-1] if latest else None
         self._enforced = latest[0] if latest and latest[0].enforced else None
+        self._guards = GuardFinder(controllers, manifests, self._enforced)
         self._baseline: Baseline | None = None
         self._checked: Revision | None = None
         self._judged_version, self._judge_at = -1, 0.0
@@ -46,6 +49,7 @@ class Deployments:
         """Store what has become of the manifests. Call it before the controllers take them."""
         revision, after = self._manifests.revision, self._manifests.state()
         assert revision is not None
+        guards = await self._guards.update(revision)
         state, enforced = self._runtime.cache.state, self._enforced
         before, now = state.manifests, self._runtime.clock.now()
         # An `apply` between two daemons leaves another revision than the last deployment's.
@@ -58,8 +62,10 @@ class Deployments:
             tainted_since = enforced.at if enforced and not enforced.checked else float("inf")
             digests = self._digests(a for a, e in state.entries.items() if is_unsettled(e))
             self._baseline = Baseline(self._checked, state.entries.copy(), digests, tainted_since)
-        new = [] if same else await self._enforcing(revision, after, now)
+        new = [] if same else await self._enforcing(revision, after, guards, now)
         new += await self._rejecting(after, new[-1] if new else self._newest, now)
+        if same and enforced and enforced.guards != guards:
+            new.insert(0, replace(enforced, guards=guards))
         if new or after != before:
             await self._store(
                 Edits(manifests=after, deployments=new), after.events_since(before, now)
@@ -90,7 +96,7 @@ class Deployments:
         self._baseline, self._checked = None, revision
 
     async def _enforcing(
-        self, revision: Revision, state: ManifestsState, now: float
+        self, revision: Revision, state: ManifestsState, guards: LastGuards, now: float
     ) -> list[Deployment]:
         former = self._enforced
         ancestry = await self._manifests.ancestry(
@@ -104,6 +110,7 @@ class Deployments:
             ancestry=ancestry,
             problems=tuple(problem for unit in touched for problem in unit.problems),
             broken=tuple(unit.digest for unit in revision.broken),
+            guards=guards,
         )
         # Nobody asks any more what a revision changed that was live and is overtaken.
         finished = former and former.outcome == Stage.LIVE

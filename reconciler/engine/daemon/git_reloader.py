@@ -4,13 +4,18 @@ A replica may lead with a commit other than the last one enforced only if the re
 it since. A stale copy therefore never wins, while a revert or a force-push is followed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import anyio
+import structlog
 
 from reconciler.engine.daemon.reloader import Reloader
 from reconciler.engine.threads import Wakeup, in_store, in_thread
 from reconciler.manifests.git.follower import Follower
+from reconciler.manifests.removals import Lifecycles
+from reconciler.manifests.revision import Revision
+from reconciler.model.address import Address
 from reconciler.model.clock import Clock
 from reconciler.model.commit import Ancestry
 from reconciler.model.deployment import ManifestsState
@@ -24,6 +29,8 @@ from reconciler.store.lease import Loaded
 _FIRST_FETCH_SECONDS = 5
 _BETWEEN_FETCHES_SECONDS = 0.2
 _NEVER_CONFIRMED = 1e9
+
+log = structlog.get_logger()
 
 
 class GitReloader(Reloader):
@@ -48,6 +55,18 @@ class GitReloader(Reloader):
 
     async def ancestry(self, revision: str, earlier: str) -> Ancestry:
         return await in_thread(lambda: self._follower.ancestry(revision, earlier))
+
+    async def skipped_guards(
+        self, revision: Revision, earlier: str, removed: Collection[Address], *, seen: bool
+    ) -> Lifecycles | None:
+        if not (removed and earlier) or earlier == revision.commit:
+            return {}
+        read = partial(self._follower.skipped_guards, revision.commit, earlier, removed, seen=seen)
+        try:
+            return await in_thread(read)
+        except Exception:
+            log.exception("earlier commits could not be loaded")
+            return None
 
     def sync(self) -> None:
         self._must_pass_on = True

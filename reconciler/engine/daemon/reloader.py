@@ -4,7 +4,7 @@ It polls, which also sees a swapped link, a remounted ConfigMap and a network fi
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 import anyio
@@ -12,11 +12,14 @@ import structlog
 
 from reconciler.engine.runtime import manifests_state
 from reconciler.engine.threads import Wakeup, in_thread
+from reconciler.manifests.removals import Lifecycles, lifecycles, note_edit
 from reconciler.manifests.revision import Revision
+from reconciler.model.address import Address
 from reconciler.model.clock import Clock
 from reconciler.model.commit import Ancestry, Commit
 from reconciler.model.deployment import ManifestsState
 from reconciler.model.errors import ManifestError, Problem
+from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.value import replace
 from reconciler.store.database import Database
 from reconciler.store.lease import Loaded
@@ -51,6 +54,8 @@ class Reloader:
         """Set after each load, good or bad."""
         self.news = 0
         """Grows whenever a replica that only observes has a reason to try for the lead again."""
+        self.guards: dict[Address, Lifecycle] = {}
+        """The last guards of what was loaded and then removed. They outlast a lost lease."""
         self._source, self._clock = source, clock
         self._loading = anyio.Lock()
         self._loaded_at = 0.0
@@ -67,6 +72,12 @@ class Reloader:
     async def ancestry(self, revision: str, earlier: str) -> Ancestry:
         """Files have no commits, so each revision simply follows the one before."""
         return Ancestry()
+
+    async def skipped_guards(
+        self, revision: Revision, earlier: str, removed: Collection[Address], *, seen: bool
+    ) -> Lifecycles | None:
+        """As `Follower.skipped_guards`. Files keep nothing of the edits between two loads."""
+        return {}
 
     def sync(self) -> None:
         """Look for new manifests at once. Files are polled all the time anyway."""
@@ -133,6 +144,8 @@ class Reloader:
         if new and revision.warnings:
             shown = [str(warning) for warning in revision.warnings[:_MOST_LOGGED]]
             log.warning("the manifests leave things out", count=len(revision.warnings), notes=shown)
+        if new and self.revision:
+            note_edit(self.guards, lifecycles(self.revision), lifecycles(revision))
         self.revision = revision
         self._note_problems(revision.problems)
 

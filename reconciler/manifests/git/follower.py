@@ -1,24 +1,29 @@
 """Follows a ref for the daemon, and keeps to the last good commit when that fails."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 from reconciler.manifests.copies import Checkout
 from reconciler.manifests.git.cache import Cache, LastGood, split_ref
 from reconciler.manifests.git.checkouts import check_out
 from reconciler.manifests.git.loading import at_commits, check_roots, commits_in
-from reconciler.manifests.git.log import ancestry, describe
+from reconciler.manifests.git.log import ancestry, describe, parents_since
 from reconciler.manifests.git.program import GitError
+from reconciler.manifests.git.skipped import MOST_COMMITS, guards_in
 from reconciler.manifests.loader import Loader
 from reconciler.manifests.partial_saves import PartialSaves
+from reconciler.manifests.removals import Lifecycles
 from reconciler.manifests.revision import Revision
 from reconciler.manifests.scratch import Directory
 from reconciler.manifests.unit_choice import Unit
 from reconciler.manifests.units import Units
+from reconciler.model.address import Address
 from reconciler.model.clock import Clock
 from reconciler.model.commit import Ancestry, Commit
 from reconciler.model.digest import digest
 from reconciler.model.errors import ManifestError, Problem
+from reconciler.model.lifecycle import Lifecycle
 from reconciler.model.value import Value, replace
 
 log = logging.getLogger("reconciler")
@@ -138,6 +143,35 @@ class Follower:
             self._has([earlier])
         return ancestry(self._cache.git_directory, commit, earlier)
 
+    def skipped_guards(
+        self, commit: str, earlier: str, removed: Collection[Address], *, seen: bool
+    ) -> Lifecycles | None:
+        """Return what last guarded these addresses since `earlier`, or None if not known yet.
+
+        With `seen`, the guards in `earlier` itself are known already.
+        """
+        if not self._has([commit, earlier]):
+            rewritten = not self.fault and self._cache.has(commit)
+            return {} if rewritten else None
+        listing = partial(parents_since, self._cache.git_directory, commit, earlier)
+        try:
+            parents = listing(MOST_COMMITS + 1)
+            # In a shallow cache, a branch that forked long ago seems to bring all history along.
+            if len(parents) > MOST_COMMITS or not all(parents.values()):
+                if not self._has([f"{earlier}~{MOST_COMMITS}"]) and self.fault:
+                    return None
+                parents = listing(MOST_COMMITS + 1)
+            if len(parents) > MOST_COMMITS:
+                cause = f"more than {MOST_COMMITS} commits came at once"
+                log.warning("what was removed is taken to be protected", extra={"cause": cause})
+                return dict.fromkeys(removed, Lifecycle(protect=True))
+            apart = _History(self._cache, self._roots, self._globs, self._home, PartialSaves())
+            return guards_in(parents, apart.valid_at, removed, earlier if seen else "")
+        except GitError as error:
+            log.warning("earlier commits cannot be read", extra={"cause": str(error)})
+            self._checkout_fault = str(error)  # The next fetch then mends a damaged cache.
+            return None
+
     def _has(self, commits: Sequence[str]) -> bool:
         """A remote that is failing is not waited for."""
         if self.fault:
@@ -228,3 +262,13 @@ class _History:
         needed = set(self._kept_from.values()) - {commit}
         self.commits = (*(each for each in self.commits if each in needed), commit)
         self.revision = at_commits(revision, self.commits, self._cache)
+
+    def valid_at(self, commit: str) -> Revision | None:
+        """Return the commit's revision, or None if it is invalid. Raises `GitError`."""
+        try:
+            self.advance(commit)
+        except ManifestError as error:
+            if self.loader.hindered:
+                raise GitError(str(error.problems[0])) from None
+            return None
+        return self.revision

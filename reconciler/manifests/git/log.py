@@ -20,6 +20,15 @@ def describe(git_directory: Path, commit: str) -> Commit:
     return Commit(commit, author[:_LONGEST], subject[:_LONGEST])
 
 
+def parents_since(
+    git_directory: Path, commit: str, earlier: str, most: int
+) -> dict[str, tuple[str, ...]]:
+    """Return the parents of each commit that `earlier` lacks, oldest first. Raises `GitError`."""
+    options = ("--parents", "--topo-order", "--reverse", f"--max-count={most}", "--end-of-options")
+    listed = git(f"--git-dir={git_directory}", "rev-list", *options, commit, f"^{earlier}")
+    return {ids[0]: tuple(ids[1:]) for ids in map(str.split, listed.splitlines())}
+
+
 def ancestry(git_directory: Path, commit: str, earlier: str) -> Ancestry:
     """`earlier` may be empty, or a commit that the cache does not have."""
 
