@@ -69,6 +69,10 @@ class Loader:
             named = {path for path in named if not (checkout and checkout.holds(path))}
             self._watched = named, {each for f in files for each in f.inputs if each.path in named}
 
+    def valid_part(self) -> Revision:
+        """Return what a load that failed could make out. It must never be enforced."""
+        return assemble(list(self._files.values()), NamedPaths(self._copies.actual)).revision
+
     def _load(self, checkout: Checkout | None) -> Revision:
         self._saves.age()
         self._copies.checkout, self._copies.failed = checkout, False

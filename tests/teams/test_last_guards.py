@@ -98,6 +98,43 @@ def test_a_merged_branch_brings_its_own_guards_and_no_old_ones(commit, daemon, s
         settles(daemon, zone, kept=["kept"])
 
 
+@pytest.mark.parametrize("ours, theirs", [(KEEP, None), (None, KEEP)])
+def test_a_guard_on_either_side_of_a_merge_that_removes_counts(
+    commit, daemon, server, clone, zone, ours, theirs
+):
+    commit(kept={})
+    server.push(clone.directory)
+    with daemon:
+        daemon.wait_for("Synced")
+        git(clone.directory, "switch", "--create", "side")
+        commit(kept=theirs)
+        git(clone.directory, "switch", "main")
+        commit(kept=ours)
+        git(clone.directory, "merge", "--strategy=ours", "--no-commit", "side")
+        commit(kept=None)
+        server.push(clone.directory)
+        settles(daemon, zone, kept=["kept"])
+
+
+def test_a_guard_counts_after_a_force_push_and_a_lost_cache_and_in_a_broken_commit(
+    commit, daemon, server, clone, zone, tmp_path
+):
+    commit(kept={}, plain={})
+    server.push(clone.directory)
+    with daemon:
+        daemon.wait_for("Synced")
+        daemon.stop()
+        shutil.rmtree(tmp_path / "copy")
+        git(clone.directory, "commit", "--amend", "--allow-empty", "--message=reworded")
+        broken = clone.write("kind: [", file="broken.yaml")
+        commit(kept=KEEP)
+        broken.unlink()
+        commit(kept=None, plain=None)
+        server.push(clone.directory)
+        daemon.start()
+        settles(daemon, zone, kept=["kept"])
+
+
 @pytest.mark.parametrize("between", [0, MOST_COMMITS])
 def test_a_daemon_that_was_down_and_lost_its_cache_reads_what_it_missed(
     commit, daemon, server, clone, zone, tmp_path, between

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from functools import partial
 
 from reconciler.manifests.copies import Checkout
 from reconciler.manifests.git.cache import Cache, LastGood, split_ref
@@ -13,7 +12,7 @@ from reconciler.manifests.git.program import GitError
 from reconciler.manifests.git.skipped import MOST_COMMITS, guards_in
 from reconciler.manifests.loader import Loader
 from reconciler.manifests.partial_saves import PartialSaves
-from reconciler.manifests.removals import Lifecycles
+from reconciler.manifests.removals import Lifecycles, lifecycles
 from reconciler.manifests.revision import Revision
 from reconciler.manifests.scratch import Directory
 from reconciler.manifests.unit_choice import Unit
@@ -150,27 +149,35 @@ class Follower:
 
         With `seen`, the guards in `earlier` itself are known already.
         """
-        if not self._has([commit, earlier]):
-            rewritten = not self.fault and self._cache.has(commit)
-            return {} if rewritten else None
-        listing = partial(parents_since, self._cache.git_directory, commit, earlier)
         try:
-            parents = listing(MOST_COMMITS + 1)
-            # In a shallow cache, a branch that forked long ago seems to bring all history along.
-            if len(parents) > MOST_COMMITS or not all(parents.values()):
-                if not self._has([f"{earlier}~{MOST_COMMITS}"]) and self.fault:
-                    return None
-                parents = listing(MOST_COMMITS + 1)
+            if self._has([commit, earlier]):
+                parents = self._commits_between(commit, earlier)
+            elif self.fault:
+                parents = None
+            else:  # It was rewritten, and nothing tells where the new history begins.
+                parents = parents_since(self._cache.git_directory, commit, "", MOST_COMMITS)
+            if parents is None:
+                return None
             if len(parents) > MOST_COMMITS:
                 cause = f"more than {MOST_COMMITS} commits came at once"
                 log.warning("what was removed is taken to be protected", extra={"cause": cause})
                 return dict.fromkeys(removed, Lifecycle(protect=True))
             apart = _History(self._cache, self._roots, self._globs, self._home, PartialSaves())
-            return guards_in(parents, apart.valid_at, removed, earlier if seen else "")
+            return guards_in(parents, apart.lifecycles_at, removed, earlier if seen else "")
         except GitError as error:
             log.warning("earlier commits cannot be read", extra={"cause": str(error)})
             self._checkout_fault = str(error)  # The next fetch then mends a damaged cache.
             return None
+
+    def _commits_between(self, commit: str, earlier: str) -> dict[str, tuple[str, ...]] | None:
+        """As `parents_since`, or None if that needs the remote, which is failing."""
+        listing = (self._cache.git_directory, commit, earlier, MOST_COMMITS + 1)
+        parents = parents_since(*listing)
+        if len(parents) <= MOST_COMMITS and all(parents.values()):
+            return parents
+        # In a shallow cache, a branch that forked long ago seems to bring all history along.
+        deep = self._has([f"{earlier}~{MOST_COMMITS}"])
+        return parents_since(*listing) if deep or not self.fault else None
 
     def _has(self, commits: Sequence[str]) -> bool:
         """A remote that is failing is not waited for."""
@@ -263,12 +270,13 @@ class _History:
         self.commits = (*(each for each in self.commits if each in needed), commit)
         self.revision = at_commits(revision, self.commits, self._cache)
 
-    def valid_at(self, commit: str) -> Revision | None:
-        """Return the commit's revision, or None if it is invalid. Raises `GitError`."""
+    def lifecycles_at(self, commit: str, before: Lifecycles) -> Lifecycles:
+        """Return what the commit declares. An invalid one removes nothing. Raises `GitError`."""
         try:
             self.advance(commit)
         except ManifestError as error:
             if self.loader.hindered:
                 raise GitError(str(error.problems[0])) from None
-            return None
-        return self.revision
+            return {**before, **lifecycles(self.loader.valid_part())}
+        assert self.revision is not None
+        return lifecycles(self.revision)

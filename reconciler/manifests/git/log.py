@@ -23,9 +23,13 @@ def describe(git_directory: Path, commit: str) -> Commit:
 def parents_since(
     git_directory: Path, commit: str, earlier: str, most: int
 ) -> dict[str, tuple[str, ...]]:
-    """Return the parents of each commit that `earlier` lacks, oldest first. Raises `GitError`."""
+    """Return the parents of each commit that `earlier` lacks, oldest first.
+
+    With no `earlier`, those are the newest of all. Raises `GitError`.
+    """
     options = ("--parents", "--topo-order", "--reverse", f"--max-count={most}", "--end-of-options")
-    listed = git(f"--git-dir={git_directory}", "rev-list", *options, commit, f"^{earlier}")
+    ends = (commit, f"^{earlier}") if earlier else (commit,)
+    listed = git(f"--git-dir={git_directory}", "rev-list", *options, *ends)
     return {ids[0]: tuple(ids[1:]) for ids in map(str.split, listed.splitlines())}
 
 
