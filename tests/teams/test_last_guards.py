@@ -35,6 +35,18 @@ def daemon(workspace, server, tmp_path):
     return workspace.daemon(*source, "--prune-grace", "0")
 
 
+@pytest.fixture
+def stopped_without_cache(commit, daemon, server, clone, tmp_path):
+    """The daemon has applied `kept` and `plain` with no guard, is down, and has lost its cache."""
+    commit(kept={}, plain={})
+    server.push(clone.directory)
+    with daemon:
+        daemon.wait_for("Synced")
+        daemon.stop()
+        shutil.rmtree(tmp_path / "copy")
+        yield
+
+
 def settles(daemon, zone, *, held=(), kept=()):
     """Wait until all else is deleted, and no longer managed."""
     statuses = {"DnsRecord/stays": "Synced", **{f"DnsRecord/{name}": "Held" for name in held}}
@@ -116,70 +128,53 @@ def test_a_guard_on_either_side_of_a_merge_that_removes_counts(
         settles(daemon, zone, kept=["kept"])
 
 
+@pytest.mark.usefixtures("stopped_without_cache")
 def test_a_guard_counts_after_a_force_push_and_a_lost_cache_and_in_a_broken_commit(
-    commit, daemon, server, clone, zone, tmp_path
+    commit, daemon, server, clone, zone
 ):
-    commit(kept={}, plain={})
+    git(clone.directory, "commit", "--amend", "--allow-empty", "--message=reworded")
+    broken = clone.write("kind: [", file="broken.yaml")
+    commit(kept=KEEP)
+    broken.unlink()
+    commit(kept=None, plain=None)
     server.push(clone.directory)
-    with daemon:
-        daemon.wait_for("Synced")
-        daemon.stop()
-        shutil.rmtree(tmp_path / "copy")
-        git(clone.directory, "commit", "--amend", "--allow-empty", "--message=reworded")
-        broken = clone.write("kind: [", file="broken.yaml")
-        commit(kept=KEEP)
-        broken.unlink()
-        commit(kept=None, plain=None)
-        server.push(clone.directory)
-        daemon.start()
-        settles(daemon, zone, kept=["kept"])
+    daemon.start()
+    settles(daemon, zone, kept=["kept"])
 
 
 @pytest.mark.parametrize("between", [0, MOST_COMMITS])
+@pytest.mark.usefixtures("stopped_without_cache")
 def test_a_daemon_that_was_down_and_lost_its_cache_reads_what_it_missed(
-    commit, daemon, server, clone, zone, tmp_path, between
+    commit, daemon, server, clone, zone, between
 ):
-    commit(held={}, plain={})
+    commit(kept=PROTECT)
+    commit(kept=None, plain=None)
+    for _ in range(between):
+        git(clone.directory, "commit", "--allow-empty", "--message=more")
     server.push(clone.directory)
-    with daemon:
-        daemon.wait_for("Synced")
-        daemon.stop()
-        shutil.rmtree(tmp_path / "copy")
-        commit(held=PROTECT)
-        commit(held=None, plain=None)
-        for _ in range(between):
-            git(clone.directory, "commit", "--allow-empty", "--message=more")
-        server.push(clone.directory)
-        daemon.start()
-        settles(daemon, zone, held=["held", "plain"] if between else ["held"])
+    daemon.start()
+    settles(daemon, zone, held=["kept", "plain"] if between else ["kept"])
 
 
-def test_while_the_commits_cannot_be_read_nothing_is_deleted(
-    commit, daemon, server, clone, zone, tmp_path
-):
-    commit(kept={}, plain={})
-    server.push(clone.directory)
-    with daemon:
-        daemon.wait_for("Synced")
-        daemon.stop()
-        commit(kept=KEEP)
-        commit(kept=None, plain=None)
-        newest = server.push(clone.directory)
-        # A new cache gets the newest commit alone, from a daemon that cannot lead.
-        shutil.rmtree(tmp_path / "copy")
-        database = daemon.workspace.database
-        daemon.workspace.database = f"postgresql://{HOST}:{free_port()}/nobody"
-        daemon.start()
-        eventually(lambda: daemon.metric("revision_info", revision=newest))
-        daemon.stop()
-        server.stop()
-        daemon.workspace.database = database
+@pytest.mark.usefixtures("stopped_without_cache")
+def test_while_the_commits_cannot_be_read_nothing_is_deleted(commit, daemon, server, clone, zone):
+    commit(kept=KEEP)
+    commit(kept=None, plain=None)
+    newest = server.push(clone.directory)
+    # A new cache gets the newest commit alone, from a daemon that cannot lead.
+    database = daemon.workspace.database
+    daemon.workspace.database = f"postgresql://{HOST}:{free_port()}/nobody"
+    daemon.start()
+    eventually(lambda: daemon.metric("revision_info", revision=newest))
+    daemon.stop()
+    server.stop()
+    daemon.workspace.database = database
 
-        for _ in range(2):
-            daemon.start()
-            report = daemon.wait_for("Held", "DnsRecord/kept", "DnsRecord/plain")
-            assert "cannot be read" in report["DnsRecord/plain"]["message"]
-            daemon.stop()
+    for _ in range(2):
         daemon.start()
-        server.start()
-        settles(daemon, zone, kept=["kept"])
+        report = daemon.wait_for("Held", "DnsRecord/kept", "DnsRecord/plain")
+        assert "cannot be read" in report["DnsRecord/plain"]["message"]
+        daemon.stop()
+    daemon.start()
+    server.start()
+    settles(daemon, zone, kept=["kept"])
